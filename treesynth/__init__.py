@@ -1,0 +1,44 @@
+"""Compile tree ensembles to Verilog that gives the same answers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from treesynth.errors import CheckFailed, UserError
+
+if TYPE_CHECKING:
+    from treesynth.compiler import compile as compile
+    from treesynth.compiler import fit as fit
+    from treesynth.design import Design as Design
+    from treesynth.design import load as load
+    from treesynth.design import predict as predict
+    from treesynth.flow.report import report as report
+    from treesynth.flow.simulate import simulate as simulate
+    from treesynth.flow.simulators import setup as setup
+    from treesynth.hdl.core import Core as Core
+    from treesynth.tour import demo as demo
+
+# Names load on first use, so that `treesynth --help` imports no heavy library.
+_HOMES = {
+    "compile": "compiler",
+    "fit": "compiler",
+    "Design": "design",
+    "load": "design",
+    "predict": "design",
+    "report": "flow.report",
+    "simulate": "flow.simulate",
+    "setup": "flow.simulators",
+    "Core": "hdl.core",
+    "demo": "tour",
+}
+__all__ = ["CheckFailed", "UserError"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'treesynth' has no attribute {name!r}")
+    return getattr(import_module(f"treesynth.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

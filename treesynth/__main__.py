@@ -1,0 +1,3 @@
+from treesynth.cli import main
+
+main()

@@ -1,0 +1,28 @@
+"""The command line. Each command is a few lines over the Python call of the same name."""
+
+import signal
+
+import click
+
+from treesynth.cli import checking, compiling, reporting, running
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="treesynth")
+def commands() -> None:
+    """Compile tree ensembles to Verilog that gives the same answers.
+
+    Start with `treesynth demo`. Exit status: 0 success, 1 a failed check, 2 unusable input.
+    """
+
+
+for group in (compiling, checking, reporting, running):
+    for command in group.COMMANDS:
+        commands.add_command(command)
+
+
+def main() -> None:
+    # Being told to stop unwinds like Ctrl-C, which ends any tool that is running.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    commands()

@@ -1,0 +1,211 @@
+"""The road from a model, or from rows, to a Design."""
+
+import contextlib
+import gc
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from treesynth.design import BENCH_FILES, Design, Folder
+from treesynth.errors import UserError, suggest
+from treesynth.folder import check_writable
+from treesynth.hardware import make_hardware
+from treesynth.importers import import_model
+from treesynth.ir import quality
+from treesynth.ir.ensemble import Ensemble, Feature
+from treesynth.ir.interpret import Interpreter
+from treesynth.ir.ports import Port, carries_missing
+from treesynth.lower.ports import parse_port
+from treesynth.manifest import MODEL_FILE
+from treesynth.options import Options
+from treesynth.reduce import reduce
+from treesynth.reduce.task import Task
+from treesynth.rows.binding import Binding
+from treesynth.rows.matching import find_columns
+from treesynth.rows.table import read_rows
+
+logger = logging.getLogger(__name__)
+
+MOST_NODES = 2_000_000
+_LARGE_NODES = 50_000
+_EXACT_FOREST = {"trees": 32, "depth": 8}  # built whole, so it must stay small
+
+
+def compile(
+    model: Any,
+    data: Any = None,
+    output: Folder | None = None,
+    *,
+    validation: Any = None,
+    trust: bool = False,
+    **options: Any,
+) -> Design:
+    """Compile a trained model, or its file. `options` are the fields of `Options`.
+
+    `data` holds the training rows, from which the ports' formats follow. With `output`, the build
+    folder is written there.
+    """
+    settings = _settings(options, output)
+    imported = import_model(model, trust)
+    forest = imported.ensemble
+    logger.info(
+        "Read %d trees with %d nodes from %s", len(forest.trees), forest.nodes, imported.library
+    )
+    binding, train = Binding(forest.features, forest.classes, imported.named, settings.label), None
+    if data is not None:
+        binding, train = binding.bind(read_rows(data))
+    held_out = None if validation is None else binding.bind(read_rows(validation))[1]
+    forest = _deciding_at(forest.replace(features=binding.features), settings.threshold)
+    bags = imported.bags(train.x) if train is not None else None
+    declared = declared_ports(settings, binding.features)
+    return build_design(Task(forest, train, held_out, bags, declared, settings), binding, output)
+
+
+def fit(
+    rows: Any,
+    output: Folder | None = None,
+    *,
+    validation: Any = None,
+    task: str | None = None,
+    ignore: Sequence[str] = (),
+    trees: int | None = None,
+    depth: int | None = None,
+    **options: Any,
+) -> Design:
+    """Train a random forest on a table, then compile it. `options` are the fields of `Options`."""
+    from treesynth.learn.columns import infer_schema
+    from treesynth.learn.forest import train_forest
+
+    settings, table = _settings(options, output), read_rows(rows)
+    if any(size is not None and size < 1 for size in (trees, depth)):
+        raise UserError("--trees and --depth must be at least 1")
+    schema = infer_schema(table, settings.label, task, tuple(ignore))
+    binding, train = Binding(schema.features, schema.classes, table.named, schema.label).bind(table)
+    held_out = None if validation is None else binding.bind(read_rows(validation))[1]
+    assert train.y is not None
+
+    # The forest learns from values as the declared ports carry them.
+    declared = declared_ports(settings, binding.features)
+    features = tuple(
+        Feature(f.name, f.categories, declared.get(i)) for i, f in enumerate(binding.features)
+    )
+    for index, port in declared.items():
+        if not carries_missing(port) and np.isnan(train.x[:, index]).any():
+            raise UserError(
+                f"column {features[index].name!r} has missing values: declare it as {port},missing"
+            )
+    size: dict[str, Any] = dict(_EXACT_FOREST) if settings.method == "exact" else {}
+    size |= {name: value for name, value in (("trees", trees), ("depth", depth)) if value}
+    kind = f"{len(schema.classes)} classes" if schema.classes else "a regression"
+    logger.info("Training a forest on %d rows, for %s of %r", len(train), kind, schema.label or "y")
+    forest, bags = train_forest(
+        features, schema.classes, train.x, train.y, seed=settings.seed, **size
+    )
+    forest = _deciding_at(forest, settings.threshold)
+    return build_design(Task(forest, train, held_out, bags, declared, settings), binding, output)
+
+
+def build_design(task: Task, binding: Binding, output: Folder | None) -> Design:
+    """Reduce, lower, schedule, write."""
+    options, reduction = task.options, reduce(task)
+    _announce_size(reduction.ensemble)
+    with _collector_paused():
+        lowered = task.lower(reduction.ensemble)
+        manifest, verilog = make_hardware(lowered, options)
+    exact = reduction.ensemble is task.forest
+    manifest |= {
+        "method": options.method,
+        "exact": exact,
+        "named": binding.named,
+        "label": binding.label,
+        "label_names": binding.label_names and list(binding.label_names),
+        "results": reduction.facts | _results(task, lowered.model, exact),
+    }
+    design = Design(manifest, verilog, lowered.model, task.forest)
+    return design if output is None else design.save(output)
+
+
+def declared_ports(options: Options, features: Sequence[Feature]) -> dict[int, Port]:
+    """The ports given by --input. The name `*` stands for every other numeric feature."""
+    names, given = [feature.name for feature in features], dict(options.input)
+    ports = {}
+    if "*" in given and "*" not in names:
+        port = parse_port(given.pop("*"))
+        ports = {i: port for i, feature in enumerate(features) if feature.categories is None}
+    for (name, text), index in zip(given.items(), find_columns(names, list(given))):
+        if index is None:
+            raise UserError(f"--input: the model has no feature {name!r}; {suggest(name, names)}")
+        if features[index].categories is not None:
+            raise UserError(
+                f"--input: {name!r} is categorical, so its port is an index of its categories"
+            )
+        ports[index] = parse_port(text)
+    return ports
+
+
+def _settings(options: dict[str, Any], output: Folder | None) -> Options:
+    """Check the options and the folder before any long work."""
+    settings = Options.of(options)
+    if output is not None:
+        check_writable(
+            Path(output), ["manifest.json", MODEL_FILE, f"{settings.name}.v", *BENCH_FILES]
+        )
+    return settings
+
+
+def _deciding_at(forest: Ensemble, probability: float | None) -> Ensemble:
+    if probability is None:
+        return forest
+    if len(forest.classes or ()) != 2 or forest.link not in ("identity", "sigmoid"):
+        raise UserError(
+            "--threshold needs a model that gives the probability of one of two classes"
+        )
+    score = math.log(probability / (1 - probability)) if forest.link == "sigmoid" else probability
+    return forest.replace(cutoff=round(score / forest.scale, 9))
+
+
+def _announce_size(ensemble: Ensemble) -> None:
+    if ensemble.nodes > MOST_NODES:
+        raise UserError(f"the model has {ensemble.nodes:,} nodes, and the limit is {MOST_NODES:,}")
+    if ensemble.nodes > _LARGE_NODES:
+        low, high = (round(ensemble.nodes * share, -3) for share in (0.3, 1.5))
+        logger.warning(
+            "With %s nodes, expect %s to %s LUTs. --agreement or --method makes it smaller.",
+            *(f"{number:,.0f}" for number in (ensemble.nodes, low, high)),
+        )
+
+
+def _results(task: Task, model: Ensemble, exact: bool) -> dict[str, Any]:
+    """How the design compares with its source. Training rows say nothing about a loss."""
+    results: dict[str, Any] = {}
+    classifies = model.classes is not None
+    for name, sample in (
+        ("training", task.train if exact else None),
+        ("validation", task.validation),
+    ):
+        if sample is not None:
+            ours, theirs = (Interpreter(e).predict(sample.x) for e in (model, task.forest))
+            results[name] = quality.compare(
+                ours, theirs, sample.y if name == "validation" else None, classifies
+            )
+    if exact and task.validation is None and task.train and task.train.y is not None:
+        if (totals := task.out_of_bag) is not None and (left := ~np.isnan(totals[:, 0])).any():
+            score = quality.score(task.forest.decide(totals[left]), task.train.y[left], classifies)
+            results["out_of_bag"] = {"rows": int(left.sum()), quality.score_name(classifies): score}
+    return results
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Millions of small objects with no cycles: looking for cycles would double the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

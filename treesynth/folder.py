@@ -1,0 +1,76 @@
+"""Writing into a build folder, without ever harming a file that treesynth did not write.
+
+A ledger in the folder lists treesynth's own files. New files are written whole beside it, then
+renamed into place while other runs and Ctrl-C wait.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from filelock import FileLock
+
+from treesynth.errors import UserError
+
+_STATE = ".treesynth"
+
+
+def _own_files(folder: Path) -> set[str]:
+    ledger = folder / _STATE / "files"
+    names = ledger.read_text().splitlines() if ledger.exists() else []
+    return {name for name in names if name == Path(name).name and name not in ("", "..")}
+
+
+def check_writable(folder: Path, names: Mapping[str, object] | list[str]) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file, not a folder")
+    for name in sorted(set(names) - _own_files(folder)):
+        if os.path.lexists(folder / name):
+            raise UserError(
+                f"{folder / name} exists and treesynth did not write it; move it or choose another folder"
+            )
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    (folder / _STATE).mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / _STATE / "lock"):
+        yield
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    before = signal.pthread_sigmask(
+        signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+    )
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes], *, fresh: bool) -> None:
+    """Add files to a build. A `fresh` build also removes all of the earlier one, results included."""
+    check_writable(folder, files)
+    with locked(folder):
+        staging, before = folder / _STATE / "staging", _own_files(folder)
+        stale = before - files.keys() if fresh else set()
+        shutil.rmtree(staging, ignore_errors=True)
+        try:
+            staging.mkdir()
+            for name, content in files.items():
+                (staging / name).write_bytes(content)
+            (staging / _STATE).write_text(
+                "".join(f"{n}\n" for n in sorted(before - stale | files.keys()))
+            )
+            with _uninterrupted():
+                for name in stale:
+                    (folder / name).unlink(missing_ok=True)
+                os.replace(staging / _STATE, folder / _STATE / "files")
+                for name in files:
+                    os.replace(staging / name, folder / name)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)

@@ -1,0 +1,162 @@
+"""LightGBM's boosters and their scikit-learn wrappers, read from the text model format."""
+
+from pathlib import Path
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from treesynth.errors import UserError
+from treesynth.importers.builder import (
+    Builder,
+    Imported,
+    also_missing,
+    as_one_total,
+    at_most,
+    just_under,
+    make_features,
+    plain,
+    whole_numbers,
+)
+from treesynth.ir.ensemble import Ensemble, Feature, Label, Link, Test
+
+SUPPORTED = (lightgbm.Booster, lightgbm.LGBMModel)
+
+_LINKS: dict[str, Link] = {
+    "binary": "sigmoid",
+    "multiclass": "softmax",
+    "multiclassova": "sigmoid",
+    "cross_entropy": "sigmoid",
+    "cross_entropy_lambda": "softplus",
+    "regression": "identity",
+    "regression_l1": "identity",
+    "huber": "identity",
+    "fair": "identity",
+    "quantile": "identity",
+    "mape": "identity",
+    "poisson": "exp",
+    "gamma": "exp",
+    "tweedie": "exp",
+}
+_ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as zero
+_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8  # decision_type bits
+
+
+def load(path: Path) -> Any:
+    text = path.read_text(encoding="utf-8")
+    # LightGBM reads past the end of a short file, which can take the process down.
+    if "\nend of trees\n" not in text:
+        raise UserError(f"{path} is cut short: its list of trees does not end")
+    return lightgbm.Booster(model_str=text)
+
+
+def _fields(section: str) -> dict[str, str]:
+    return {key: value for key, _, value in (line.partition("=") for line in section.split("\n"))}
+
+
+def _numeric_test(feature: int, threshold: float, flags: int) -> Test:
+    if abs(threshold) <= _ZERO:
+        threshold = _ZERO if threshold >= 0 else just_under(-_ZERO)
+    if not flags & (_ZERO_IS_MISSING | _NAN_IS_MISSING):
+        return at_most(feature, threshold, missing=threshold >= 0)  # NaN counts as zero
+    test = at_most(feature, threshold, bool(flags & _DEFAULT_LEFT))
+    return also_missing(test, -_ZERO, _ZERO) if flags & _ZERO_IS_MISSING else test
+
+
+def _add_tree(builder: Builder, section: str, output: int, features: tuple[Feature, ...]) -> None:
+    fields = _fields(section)
+    if fields.get("is_linear") == "1":
+        raise UserError("LightGBM's linear leaves (linear_tree=True) are not supported")
+
+    def integers(key: str) -> list[int]:
+        return [int(word) for word in fields.get(key, "").split()]
+
+    split, flags = integers("split_feature"), integers("decision_type")
+    bounds, words = integers("cat_boundaries"), np.array(integers("cat_threshold"), dtype="<u4")
+    thresholds = [float(word) for word in fields["threshold"].split()]
+
+    def test_at(node: int) -> Test | None:
+        if node >= len(split):
+            return None
+        if not flags[node] & _CATEGORICAL:
+            return _numeric_test(split[node], thresholds[node], flags[node])
+        start, end = bounds[int(thresholds[node]) :][:2]
+        bits = np.unpackbits(words[start:end].view(np.uint8), bitorder="little")
+        members = np.flatnonzero(bits).tolist()
+        if features[split[node]].categories is not None:
+            return Test.among(split[node], members)
+        return whole_numbers(split[node], members, missing=False, floor=-1.0)
+
+    # Leaves are numbered apart, by complement; here they follow the splits.
+    left, right = (
+        [child if child >= 0 else len(split) + ~child for child in integers(key)]
+        for key in ("left_child", "right_child")
+    )
+    values = np.r_[np.zeros(len(split)), np.array(fields["leaf_value"].split(), dtype=float)]
+    builder.add_tree(test_at, left, right, values, [output])
+
+
+def _categories(booster: Any, text: str) -> dict[int, tuple[Label, ...]]:
+    """LightGBM keeps the categories of pandas columns, but not which columns they were."""
+    stored = booster.pandas_categorical or []
+    listed = text.partition("\n[categorical_feature: ")[2].partition("]")[0]
+    columns = sorted(int(word) for word in listed.split(",") if word.isdigit())
+    if stored and len(stored) != len(columns):
+        raise UserError(
+            f"the model has {len(stored)} pandas category columns but {len(columns)} categorical "
+            "features, and LightGBM does not record which is which; "
+            "train with every categorical feature, and no other, as an unordered pandas category"
+        )
+    return {column: plain(categories) for column, categories in zip(columns, stored)}
+
+
+def import_model(model: Any) -> Imported:
+    wrapped = isinstance(model, lightgbm.LGBMModel)
+    if wrapped and not model.__sklearn_is_fitted__():
+        raise UserError(f"this {type(model).__name__} is not fitted; call its fit() first")
+    booster = model.booster_ if wrapped else model
+    text = booster.model_to_string()  # stops at the best round, as predict does
+    head, *sections = text.partition("\nend of trees\n")[0].split("\nTree=")
+    header = _fields(head)
+    objective, *settings = header.get("objective", "custom").split()
+    if objective not in _LINKS:
+        raise UserError(f"the LightGBM objective {objective} is not supported")
+    link = "signed_square" if "sqrt" in settings else _LINKS[objective]
+    scale = float(dict(s.split(":") for s in settings if ":" in s).get("sigmoid", 1))
+
+    names = header["feature_names"].split(" ")
+    named = names != [f"Column_{index}" for index in range(len(names))]
+    features = make_features(len(names), names if named else None, _categories(booster, text))
+    count, builder = int(header["num_tree_per_iteration"]), Builder()
+    for index, section in enumerate(sections):
+        _add_tree(builder, section, index % count, features)
+    if "average_output" in header:
+        scale /= max(1, len(sections) // count)
+
+    classes = None
+    if isinstance(model, lightgbm.LGBMClassifier):
+        classes = plain(model.classes_)
+    elif not wrapped and (objective == "binary" or count > 1):
+        classes = tuple(range(max(2, count)))
+    ensemble = Ensemble(
+        features=features,
+        signals=builder.signals,
+        trees=as_one_total(builder.trees) if count == 2 else tuple(builder.trees),
+        bias=(0.0,) * (count if count > 2 else 1),
+        classes=classes,
+        link="sigmoid" if count == 2 else link,
+        scale=scale,
+    )
+
+    def outputs(rows: np.ndarray) -> np.ndarray:
+        answers = booster.predict(rows).reshape(len(rows), -1)
+        if count == 2 and objective == "multiclassova":  # two separate sigmoids, as one
+            odds = answers[:, 1] * (1 - answers[:, 0])
+            return odds / (odds + answers[:, 0] * (1 - answers[:, 1]))
+        return answers[:, -len(ensemble.bias) :]
+
+    def labels(rows: np.ndarray) -> np.ndarray:
+        answers = booster.predict(rows)
+        return np.array(classes)[answers.argmax(axis=1) if count > 1 else (answers > 0.5) * 1]
+
+    return Imported(ensemble, "LightGBM", named, outputs, labels)

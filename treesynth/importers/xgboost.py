@@ -1,0 +1,202 @@
+"""XGBoost's boosters and their scikit-learn wrappers, read from the JSON model format."""
+
+import json
+import math
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from treesynth.errors import UserError
+from treesynth.importers.builder import (
+    Builder,
+    Imported,
+    also_missing,
+    as_one_total,
+    at_most,
+    categorical_frame,
+    just_under,
+    make_features,
+    plain,
+    whole_numbers,
+)
+from treesynth.ir.ensemble import Ensemble, Feature, Label, Link, Test
+
+SUPPORTED = (xgboost.Booster, xgboost.XGBModel)
+
+_LINKS: dict[str, Link] = {
+    "binary:logistic": "sigmoid",
+    "binary:logitraw": "sigmoid",
+    "binary:hinge": "sigmoid",
+    "multi:softmax": "softmax",
+    "multi:softprob": "softmax",
+    "reg:squarederror": "identity",
+    "reg:squaredlogerror": "identity",
+    "reg:pseudohubererror": "identity",
+    "reg:absoluteerror": "identity",
+    "reg:quantileerror": "identity",
+    "reg:logistic": "sigmoid",
+    "reg:gamma": "exp",
+    "reg:tweedie": "exp",
+    "count:poisson": "exp",
+    "survival:cox": "exp",
+    "survival:aft": "exp",
+}
+_UNLINKED = ("binary:logitraw", "binary:hinge")  # their base score is already a margin
+
+
+def load(path: Path) -> Any:
+    """The object that saved the file: a wrapper stops at its best round, and a booster does not."""
+    content = bytearray(path.read_bytes())
+    booster = xgboost.Booster(model_file=content)
+    kind = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
+    if kind not in ("classifier", "regressor"):
+        return booster
+    wrapper = xgboost.XGBClassifier() if kind == "classifier" else xgboost.XGBRegressor()
+    wrapper.load_model(content)
+    return wrapper
+
+
+def _categories(stored: dict[str, Any]) -> tuple[Label, ...]:
+    if "offsets" not in stored:
+        return plain(stored["values"])
+    if not all(0 <= byte < 128 for byte in stored["values"]):
+        raise UserError(
+            "XGBoost does not store category names outside ASCII whole; "
+            "rename those categories and train again"
+        )
+    text = bytes(stored["values"]).decode()
+    return tuple(text[start:end] for start, end in pairwise(stored["offsets"]))
+
+
+def _add_tree(
+    builder: Builder,
+    tree: dict[str, Any],
+    group: int,
+    weight: float,
+    features: tuple[Feature, ...],
+    missing_value: float,
+) -> None:
+    left, right = tree["left_children"], tree["right_children"]
+    conditions = np.array(tree["split_conditions"], dtype=np.float32)
+    thresholds = np.nextafter(conditions, -np.inf).tolist()  # XGBoost asks `x < condition`
+    spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"])
+    members = {node: tree["categories"][start : start + size] for node, start, size in spans}
+
+    def test_at(node: int) -> Test | None:
+        if left[node] < 0:
+            return None
+        feature, missing = tree["split_indices"][node], bool(tree["default_left"][node])
+        if node not in members:
+            test = at_most(feature, thresholds[node], missing)
+        elif (known := features[feature].categories) is not None:
+            # Members go right. XGBoost refuses an unknown category; here it counts as missing.
+            others = set(range(len(known) + missing)) - set(members[node])
+            return Test.among(feature, others, missing)
+        else:
+            test = whole_numbers(feature, members[node], missing, floor=just_under(0.0))
+            test = Test(feature, test.cuts, missing, below=True)
+        return (
+            test if math.isnan(missing_value) else also_missing(test, missing_value, missing_value)
+        )
+
+    values, outputs = conditions, range(group, group + 1)
+    if (width := int(tree["tree_param"]["size_leaf_vector"])) > 1:
+        outputs = range(width)
+        if "leaf_weights" in tree:  # a leaf's right child is its row
+            leaves = np.array(tree["leaf_weights"], dtype=np.float32).reshape(-1, width)
+            values = leaves[np.where(np.array(left) < 0, right, 0)]
+        else:
+            values = np.array(tree["base_weights"], dtype=np.float32).reshape(-1, width)
+    builder.add_tree(test_at, left, right, values.astype(np.float64) * weight, outputs)
+
+
+def _bias(learner: dict[str, Any], objective: str, count: int) -> np.ndarray:
+    """The base score is stored after the link, except for many classes."""
+    stored = json.loads(learner["learner_model_param"]["base_score"])
+    base = np.broadcast_to(np.array(stored, dtype=np.float32), count).astype(np.float64)
+    if _LINKS[objective] == "sigmoid" and objective not in _UNLINKED:
+        return np.log(base / (1 - base))
+    return np.log(base) if _LINKS[objective] == "exp" else base
+
+
+def _objective(learner: dict[str, Any], model: Any) -> str:
+    objective = learner["objective"]["name"]
+    if callable(getattr(model, "objective", None)):
+        raise UserError("XGBoost models with a custom objective are not supported")
+    if objective not in _LINKS:
+        raise UserError(f"the XGBoost objective {objective} is not supported")
+    if learner["gradient_booster"]["name"] == "gblinear":
+        raise UserError("this XGBoost model uses the gblinear booster, which has no trees")
+    if (targets := int(learner["learner_model_param"].get("num_target", 1))) > 1:
+        raise UserError(f"the model predicts {targets} targets; compile one per target")
+    return objective
+
+
+def import_model(model: Any) -> Imported:
+    wrapped = isinstance(model, xgboost.XGBModel)
+    if wrapped and not model.__sklearn_is_fitted__():
+        raise UserError(f"this {type(model).__name__} is not fitted; call its fit() first")
+    booster = model.get_booster() if wrapped else model
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    objective = _objective(learner, model)
+    boosted = learner["gradient_booster"]
+    forest = boosted.get("gbtree", boosted)["model"]
+    rounds = booster.num_boosted_rounds()
+    if wrapped and booster.attr("best_iteration") is not None:
+        rounds = booster.best_iteration + 1
+
+    stored = enumerate(forest.get("cats", {}).get("enc", []))
+    categories = {index: _categories(entry) for index, entry in stored if entry["values"]}
+    features = make_features(booster.num_features(), booster.feature_names, categories)
+    missing_value = float(np.float32(getattr(model, "missing", None)))
+    builder = Builder()
+    for index in range(forest["iteration_indptr"][rounds]):
+        weight = boosted["weight_drop"][index] if "weight_drop" in boosted else 1.0
+        group = forest["tree_info"][index]
+        _add_tree(builder, forest["trees"][index], group, weight, features, missing_value)
+
+    count = max(1, int(learner["learner_model_param"]["num_class"]))
+    trees, bias, link = tuple(builder.trees), _bias(learner, objective, count), _LINKS[objective]
+    if count == 2:
+        trees, bias, link = as_one_total(trees), np.diff(bias), "sigmoid"
+    if isinstance(model, xgboost.XGBRegressor):
+        classifies = False
+        if objective in _UNLINKED or count > 1:
+            raise UserError(f"an XGBRegressor with the objective {objective} is not supported")
+    else:
+        classifies = objective.startswith(("binary:", "multi:")) or hasattr(model, "classes_")
+    # The wrapper holds any single output against 0.5, even one that is not a probability.
+    raw = wrapped and classifies and (objective == "binary:logitraw" or link == "identity")
+    ensemble = Ensemble(
+        features=features,
+        signals=builder.signals,
+        trees=trees,
+        bias=tuple(bias.tolist()),
+        classes=tuple(range(max(2, count))) if classifies else None,
+        link=link,
+        cutoff=0.5 * raw,
+        cast="float32",
+    )
+
+    def table(rows: np.ndarray) -> Any:
+        return categorical_frame(features, rows) if categories else rows
+
+    ask = partial(booster.inplace_predict, iteration_range=(0, rounds), missing=missing_value)
+
+    def outputs(rows: np.ndarray) -> np.ndarray:
+        if objective not in (*_UNLINKED, "multi:softmax"):
+            return ask(table(rows), validate_features=False).reshape(len(rows), -1)[:, -len(bias) :]
+        margins = ask(table(rows), validate_features=False, predict_type="margin")
+        odds = np.c_[np.zeros(len(rows)), margins] if count == 1 else margins
+        return np.exp(odds - np.logaddexp.reduce(odds, axis=1, keepdims=True))[:, -len(bias) :]
+
+    def labels(rows: np.ndarray) -> np.ndarray:
+        answers = model.predict(table(rows), validate_features=False)
+        return answers.argmax(axis=1) if answers.ndim > 1 else answers
+
+    named = booster.feature_names is not None
+    return Imported(ensemble, "XGBoost", named, outputs, labels if wrapped else None)

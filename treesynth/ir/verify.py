@@ -1,0 +1,80 @@
+"""The rules that every Ensemble and Circuit keeps. Passes and loaders check them."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from treesynth.ir.circuit import Circuit
+from treesynth.ir.ensemble import LEAF, Cover, Ensemble, Table, Test, Tree, Verdict
+from treesynth.ir.ports import Fixed
+
+
+class Malformed(ValueError):
+    """An intermediate form breaks its own rules."""
+
+
+def _require(condition: object, rule: str) -> None:
+    if not condition:
+        raise Malformed(rule)
+
+
+def _verify_tree(tree: Tree, signals: int, totals: int) -> None:
+    count = len(tree.signal)
+    shapes = {column.shape for column in (tree.signal, tree.yes, tree.no)}
+    _require(count and shapes == {(count,)}, "a tree's arrays differ in length")
+    _require(
+        tree.values.shape == (count, len(tree.outputs)), "a tree's values have the wrong shape"
+    )
+    _require(np.isfinite(tree.values).all(), "a leaf is not a finite number")
+    _require(all(0 <= k < totals for k in tree.outputs), "a tree adds to a total that is not there")
+    _require(((tree.signal >= LEAF) & (tree.signal < signals)).all(), "a node's signal is unknown")
+    inner = np.flatnonzero(tree.signal != LEAF)
+    children = np.r_[tree.yes[inner], tree.no[inner]]
+    _require((children > np.r_[inner, inner]).all(), "a node comes before its parent")
+    _require(np.array_equal(np.sort(children), np.arange(1, count)), "the nodes are not one tree")
+
+
+def _verify_port(port: Fixed) -> None:
+    _require(1 <= port.bits <= 52 and port.scale > 0, "a port's width or scale is out of range")
+    full = Fixed.full(port.bits, signed=port.signed)
+    _require(full.min <= port.min <= port.max <= full.max, "a port's codes do not fit its bits")
+    _require(port.missing is None or port.max < port.missing <= full.max, "a bad missing code")
+
+
+def verify_ensemble(ensemble: Ensemble) -> Ensemble:
+    classes = len(ensemble.classes or ())
+    _require(len(ensemble.bias) == (classes if classes > 2 else 1), "a wrong number of totals")
+    _require(np.isfinite([*ensemble.bias, ensemble.cutoff]).all(), "the bias is not finite")
+    _require(0 < ensemble.scale < math.inf, "the scale is not positive")
+    for port in ensemble.ports.values():
+        if isinstance(port, Fixed):
+            _verify_port(port)
+    for index, signal in enumerate(ensemble.signals):
+        match signal:
+            case Test(feature=feature, cuts=cuts):
+                _require(0 <= feature < len(ensemble.features), "a test's feature is unknown")
+                edges = pairwise((-math.inf, *cuts, math.inf))
+                _require(all(a < b for a, b in edges), "cuts are not finite and rising")
+            case Table(inputs=inputs, truth=truth):
+                _require(len(truth) == 1 << len(inputs), "a table has the wrong size")
+            case Cover(inputs=inputs, cubes=cubes):
+                marks = all(len(c) == len(inputs) and set(c) <= set("01-") for c in cubes)
+                _require(marks, "a cube does not match its inputs")
+            case Verdict(tree=tree):
+                _verify_tree(tree, index, 1)
+        _require(all(0 <= s < index for s in signal.inputs), "a signal reads a later one")
+    for tree in ensemble.trees:
+        _verify_tree(tree, len(ensemble.signals), len(ensemble.bias))
+    return ensemble
+
+
+def verify_circuit(circuit: Circuit) -> Circuit:
+    driven = {0, 1}
+    for node in circuit.nodes:
+        _require(driven.issuperset(node.op.wires), f"{node.name} reads a wire with no driver")
+        _require(driven.isdisjoint(node.out), f"{node.name} drives a wire twice")
+        driven.update(node.out)
+    for name, word in circuit.outputs.items():
+        _require(word and driven.issuperset(word), f"output {name} has no driver")
+    return circuit

@@ -1,0 +1,132 @@
+"""The options that `compile` and `fit` share. This file stays light: the command line loads it."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from treesynth.errors import UserError, suggest
+from treesynth.fabrics import FABRICS, Fabric
+
+METHODS = ("exact", "ssf", "logic", "refit")
+PARTITIONS = ("random", "balanced", "diverse")
+ENCODINGS = ("binary", "gray", "one-hot")
+AIMS = ("accuracy", "balanced-accuracy")
+ENGINES = ("unrolled", "memory")
+INTERFACES = ("axi-stream", "axi-lite")
+MOST_STAGES = 256
+
+_CHOICES = {
+    "method": METHODS,
+    "family": tuple(FABRICS),
+    "partition": PARTITIONS,
+    "encoding": ENCODINGS,
+    "aim": AIMS,
+    "engine": ENGINES,
+    "interface": INTERFACES,
+}
+_FOR_METHOD = {
+    "agreement": "exact",
+    "groups": "logic",
+    "partition": "logic",
+    "encoding": "logic",
+    "switchable": "logic",
+    "max_bytes": "ssf",
+    "class_weight": "refit",
+    "aim": "refit",
+}
+
+# Words of Verilog and SystemVerilog are caught later, when Yosys has to escape them.
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+_TAKEN = (
+    "clk",
+    "rst",
+    "valid",
+    "in_valid",
+    "in_data",
+    "out_valid",
+    "out_class",
+    "out_value",
+    "out_scores",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field is the command line's option of the same name."""
+
+    label: str | None = None
+    input: Mapping[str, str] = field(default_factory=dict)
+    scores: bool = False
+    threshold: float | None = None
+    method: str = "exact"
+    agreement: float | None = None
+    max_luts: int | None = None
+    max_loss: float | None = None
+    family: str = "xilinx"
+    stages: int | None = None
+    clock: float | None = None
+    name: str = "model"
+    seed: int = 0
+
+    # For --method logic
+    groups: int | None = None
+    partition: str | None = None
+    encoding: str | None = None
+    switchable: bool = False
+    # For --method ssf
+    max_bytes: int | None = None
+    # For --method refit
+    class_weight: Mapping[str, float] = field(default_factory=dict)
+    aim: str | None = None
+
+    # For the hardware around the model
+    board: str | None = None
+    engine: str | None = None
+    lanes: int | None = None
+    capacity: Mapping[str, int] = field(default_factory=dict)
+    interface: tuple[str, ...] = ()
+    beat_bits: int | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Options":
+        """From keyword arguments, of which None means the default."""
+        names = [option.name for option in fields(cls)]
+        if unknown := sorted(given.keys() - set(names)):
+            raise UserError(f"there is no option {unknown[0]!r}; {suggest(unknown[0], names)}")
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def __post_init__(self) -> None:
+        for option, method in _FOR_METHOD.items():
+            if getattr(self, option) and self.method != method:
+                raise UserError(f"--{option.replace('_', '-')} goes with --method {method}")
+        chosen = [(option, getattr(self, option)) for option in _CHOICES if option != "interface"]
+        for option, value in chosen + [("interface", value) for value in self.interface]:
+            if value is not None and value not in (choices := _CHOICES[option]):
+                raise UserError(f"there is no {option} {value!r}; {suggest(value, choices)}")
+        rules = {
+            "threshold": (lambda p: 0 < p < 1, "a probability between 0 and 1"),
+            "agreement": (lambda a: 0.5 <= a < 1, "a share from 0.5 to under 1, such as 0.995"),
+            "max_loss": (lambda p: 0 <= p <= 100, "from 0 to 100 points"),
+            "stages": (lambda n: 0 <= n <= MOST_STAGES, f"from 0 to {MOST_STAGES}"),
+            "clock": (lambda f: 0 < f < math.inf, "a positive number of MHz"),
+            "seed": (lambda n: 0 <= n < 2**31, "from 0 to 2147483647"),
+        }
+        counts = ("max_luts", "max_bytes", "groups", "lanes", "beat_bits")
+        rules |= dict.fromkeys(counts, (lambda n: n >= 1, "at least 1"))
+        for option, (holds, expected) in rules.items():
+            if (value := getattr(self, option)) is not None and not holds(value):
+                raise UserError(f"--{option.replace('_', '-')} must be {expected}, not {value}")
+        for first, second in (("stages", "clock"), ("max_luts", "max_loss")):
+            if getattr(self, first) is not None and getattr(self, second) is not None:
+                raise UserError(f"give --{first} or --{second}, not both".replace("_", "-"))
+        if not _NAME.fullmatch(self.name) or self.name in _TAKEN:
+            raise UserError(
+                f"--name {self.name!r} cannot name a module: use up to 64 letters, digits and "
+                "underscores, start with a letter, and avoid the ports' names"
+            )
+
+    @property
+    def fabric(self) -> Fabric:
+        return FABRICS[self.family]

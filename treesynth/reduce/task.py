@@ -1,0 +1,80 @@
+"""What a method is given, and what it gives back."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from treesynth.errors import UserError
+from treesynth.flow.fpga import measure
+from treesynth.hdl.core import Core
+from treesynth.hdl.export import to_verilog
+from treesynth.ir.ensemble import Ensemble
+from treesynth.ir.interpret import Interpreter
+from treesynth.ir.ports import Port
+from treesynth.lower import Lowered, lower
+from treesynth.lower.cost import estimate_luts
+from treesynth.lower.schedule import make_schedule
+from treesynth.options import Options
+from treesynth.rows.matching import Sample
+
+
+@dataclass(frozen=True)
+class Task:
+    forest: Ensemble
+    """The source model, already deciding at any --threshold."""
+    train: Sample | None
+    """Assumed to be the rows that the forest was trained on."""
+    validation: Sample | None = None
+    """Rows that the forest was not trained on."""
+    bags: np.ndarray | None = None
+    """How often each tree drew each training row, as (trees, rows), where that is known."""
+    declared: dict[int, Port] = field(default_factory=dict)
+    """The ports that the user fixed, by feature. Every method keeps to them."""
+    options: Options = field(default_factory=Options)
+
+    def labelled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The training rows and their labels, for a method that cannot do without."""
+        if self.train is None or self.train.y is None:
+            raise UserError(f"--method {self.options.method} needs rows with labels: pass --data")
+        return self.train.x, self.train.y
+
+    @cached_property
+    def out_of_bag(self) -> np.ndarray | None:
+        """Each training row's totals from the trees that did not draw it; NaN if all did."""
+        if self.bags is None or self.train is None:
+            return None
+        totals = np.zeros((len(self.train), len(self.forest.bias)))
+        interpreter, step = Interpreter(self.forest), 1 << 14
+        for start in range(0, len(totals), step):
+            part = slice(start, start + step)
+            reached = interpreter.leaves(self.train.x[part]).T
+            for tree, leaves, drawn in zip(self.forest.trees, reached, self.bags[:, part]):
+                totals[part] += tree.values[leaves] * (drawn == 0)[:, None]
+        with np.errstate(invalid="ignore"):
+            return totals * len(self.bags) / (self.bags == 0).sum(axis=0)[:, None]
+
+    def lower(self, ensemble: Ensemble) -> Lowered:
+        """Lower a candidate just as the compiler will."""
+        samples = [sample.x for sample in (self.train, self.validation) if sample is not None]
+        rows = np.vstack(samples) if len(samples) > 1 else next(iter(samples), None)
+        return lower(ensemble, rows, self.declared, self.options.fabric, self.options.scores)
+
+    def estimate(self, ensemble: Ensemble) -> int:
+        """A candidate's LUTs on the chosen family, in milliseconds."""
+        return estimate_luts(self.lower(ensemble).circuit, self.options.fabric)
+
+    def measure(self, ensemble: Ensemble) -> int:
+        """A candidate's LUTs from Yosys, pipelined as it will be delivered. This takes seconds."""
+        options, circuit = self.options, self.lower(ensemble).circuit
+        schedule = make_schedule(circuit, options.fabric, options.stages, options.clock)
+        verilog = to_verilog(Core(circuit, schedule), options.name)
+        return measure(verilog, options.name, (options.family,))[options.family].luts
+
+
+@dataclass(frozen=True)
+class Reduction:
+    ensemble: Ensemble
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What the method gained and lost, as JSON. The manifest keeps it and the summary shows it."""

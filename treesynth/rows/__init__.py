@@ -1,0 +1,1 @@
+"""Users' tables: reading them, and matching their columns to a model."""

@@ -1,0 +1,112 @@
+"""Short tables for the terminal."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from treesynth.manifest import Manifest, describe_input
+
+_SHOWN_PORTS = 16
+_SHARES = ("accuracy", "agreement", "recall")
+_WORDS = {"luts": "LUTs", "flip_flops": "flip-flops", "r2": "R²", "source_r2": "source R²"}
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)  # users' names stay text
+
+
+def words(key: str) -> str:
+    return _WORDS.get(key, key.replace("_", " "))
+
+
+def text(value: Any, key: str = "") -> str:
+    if isinstance(value, Mapping):
+        shares = key.endswith(_SHARES)
+        return ", ".join(
+            f"{k if shares else words(k)} {text(v, key if shares else k)}" for k, v in value.items()
+        )
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return (
+            f"{value:.2%}"
+            if key.endswith(_SHARES)
+            else f"{value:,.0f}"
+            if abs(value) >= 1e4
+            else f"{value:.4g}"
+        )
+    if isinstance(value, list):
+        return ", ".join(text(item, key) for item in value)
+    plain = f"{value:,}" if isinstance(value, int) else "-" if value is None else str(value)
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in plain)
+
+
+def show_facts(facts: Iterable[tuple[str, Any]]) -> None:
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(style="bold")
+    table.add_column(overflow="fold")
+    for key, value in facts:
+        table.add_row(words(key), text(value, key))
+    _console().print(table)
+
+
+def show_table(heading: str, rows: Mapping[str, Mapping[str, Any]]) -> None:
+    """A row per name, and a column per fact."""
+    keys = list(dict.fromkeys(key for row in rows.values() for key in row))
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table.add_column(heading, overflow="fold")
+    for key in keys:
+        numeric = not any(isinstance(row.get(key), str) for row in rows.values())
+        table.add_column(words(key), justify="right" if numeric else "left", overflow="fold")
+    for name, row in rows.items():
+        table.add_row(text(name), *(text(row.get(key), key) for key in keys))
+    _console().print(table)
+
+
+def _preparation(entry: dict[str, Any]) -> str:
+    """What the logic outside must do to a binary number, besides saturating it."""
+    if entry["kind"] != "fixed":
+        return "look up" if entry["kind"] == "category" else "nothing"
+    needs = ["subtract"] * bool(entry["offset"]) + ["scale"] * bool(math.log2(entry["scale"]) % 1)
+    return ", ".join(needs) or ("drop low bits" if entry["scale"] > 1 else "nothing")
+
+
+def _design_facts(manifest: Manifest, folder: str) -> Iterator[tuple[str, Any]]:
+    estimate, inputs = manifest["estimate"], manifest["inputs"]
+    yield "wrote", f"{folder}/{manifest['verilog']}"
+    yield "method", manifest["method"]
+    yield "inputs", f"{len(inputs)} ports, {sum(entry['bits'] for entry in inputs)} bits"
+    prepared = sum(_preparation(entry) not in ("nothing", "drop low bits") for entry in inputs)
+    yield "to prepare", f"{prepared} ports need more than saturating and dropping low bits"
+    if "classes" in manifest:
+        yield (
+            "classes",
+            [str(name) for name in manifest["classes"][:12]]
+            + ["..."] * (len(manifest["classes"]) > 12),
+        )
+    yield "latency", f"{manifest['latency']} clocks"
+    size = f"{estimate['luts']:,} LUTs, {estimate['flip_flops']:,} flip-flops, {estimate['megahertz']} MHz"
+    yield "estimate", f"{size} on {manifest['family']}"
+    if manifest["error_bound"]:
+        yield "score error", f"at most {manifest['error_bound']:.3g}"
+    yield from manifest["results"].items()
+
+
+def show_design(manifest: Manifest, folder: str) -> None:
+    inputs = manifest["inputs"]
+    ports = {
+        entry["name"]: {
+            "bits": entry["bits"],
+            "format": describe_input(entry),
+            "to_prepare": _preparation(entry),
+        }
+        for entry in inputs[:_SHOWN_PORTS]
+    }
+    if len(inputs) > _SHOWN_PORTS:
+        ports[f"{len(inputs) - _SHOWN_PORTS} more"] = {"format": "see manifest.json"}
+    show_table("port", ports)
+    show_facts(_design_facts(manifest, folder))
