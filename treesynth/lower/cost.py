@@ -1,10 +1,9 @@
-"""Quick models of what Yosys will make of a Circuit: its LUTs, and each node's delay."""
+"""A quick estimate of the LUTs that Yosys will make of a Circuit."""
 
-import math
 from collections import Counter
 
 from treesynth.fabrics import DEFAULT_FABRIC, Fabric
-from treesynth.ir.circuit import Add, AndOr, Circuit, Greater, Lookup, Node, Op, Select, Wire, Xor
+from treesynth.ir.circuit import Add, AndOr, Circuit, Greater, Lookup, Node, Select, Wire, Xor
 
 
 def readers(circuit: Circuit) -> Counter[Wire]:
@@ -27,21 +26,6 @@ def absorbed(circuit: Circuit, fabric: Fabric) -> dict[int, int]:
             if len(hosts) == 1 and (host := hosts.pop()) is not None:
                 found[index] = host
     return found
-
-
-def levels(op: Op, fabric: Fabric) -> float:
-    """The delay through an operation, in LUTs."""
-    size = fabric.lut_inputs
-    match op:
-        case Lookup(index):
-            return 0 if len(index) < 2 else 1 + max(0, len(index) - size) * 0.6
-        case Select(index):
-            return math.ceil(len(index) / 2) if size > 4 else len(index) * 0.8
-        case AndOr() | Xor():
-            return 0.6 if size > 4 else 0.9
-        case Add(a) | Greater(a):
-            return 1.3 + len(a) * fabric.carry_levels
-    return 0
 
 
 def _luts(node: Node, used: int, fabric: Fabric) -> float:
