@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from treesynth.flow.simulate import simulate as simulate
     from treesynth.flow.simulators import setup as setup
     from treesynth.hdl.core import Core as Core
+    from treesynth.reduce.logic.estimator import LogicForestClassifier as LogicForestClassifier
+    from treesynth.reduce.ssf.estimator import StumpEncoder as StumpEncoder
+    from treesynth.reduce.ssf.estimator import StumpForestClassifier as StumpForestClassifier
     from treesynth.tour import demo as demo
 
 # Names load on first use, so that `treesynth --help` imports no heavy library.
@@ -29,6 +32,9 @@ _HOMES = {
     "setup": "flow.simulators",
     "Core": "hdl.core",
     "demo": "tour",
+    "LogicForestClassifier": "reduce.logic.estimator",
+    "StumpForestClassifier": "reduce.ssf.estimator",
+    "StumpEncoder": "reduce.ssf.estimator",
 }
 __all__ = ["CheckFailed", "UserError"]
 __all__ += list(_HOMES)

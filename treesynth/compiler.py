@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from treesynth.design import BENCH_FILES, Design, Folder
+from treesynth.design import Design, Folder
 from treesynth.errors import UserError, suggest
-from treesynth.folder import check_writable
+from treesynth.folder import build_files, check_writable
 from treesynth.hardware import make_hardware
 from treesynth.importers import import_model
 from treesynth.ir import quality
@@ -20,7 +20,6 @@ from treesynth.ir.ensemble import Ensemble, Feature
 from treesynth.ir.interpret import Interpreter
 from treesynth.ir.ports import Port, carries_missing
 from treesynth.lower.ports import parse_port
-from treesynth.manifest import MODEL_FILE
 from treesynth.options import Options
 from treesynth.reduce import reduce
 from treesynth.reduce.task import Task
@@ -151,9 +150,7 @@ def _settings(options: dict[str, Any], output: Folder | None) -> Options:
     """Check the options and the folder before any long work."""
     settings = Options.of(options)
     if output is not None:
-        check_writable(
-            Path(output), ["manifest.json", MODEL_FILE, f"{settings.name}.v", *BENCH_FILES]
-        )
+        check_writable(Path(output), build_files(settings.name))
     return settings
 
 

@@ -5,10 +5,11 @@ renamed into place while other runs and Ctrl-C wait.
 """
 
 import contextlib
+import json
 import os
 import shutil
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from filelock import FileLock
@@ -18,13 +19,27 @@ from treesynth.errors import UserError
 _STATE = ".treesynth"
 
 
+def build_files(top: str) -> list[str]:
+    """The files of every build."""
+    return [f"{top}.v", "manifest.json", "ensemble.json", "bench.py", "vectors.txt"]
+
+
 def _own_files(folder: Path) -> set[str]:
     ledger = folder / _STATE / "files"
-    names = ledger.read_text().splitlines() if ledger.exists() else []
+    names = ledger.read_text().splitlines() if ledger.exists() else _files_of_copied_build(folder)
     return {name for name in names if name == Path(name).name and name not in ("", "..")}
 
 
-def check_writable(folder: Path, names: Mapping[str, object] | list[str]) -> None:
+def _files_of_copied_build(folder: Path) -> list[str]:
+    """Copying a folder often leaves its hidden files behind, but the manifest still marks a build."""
+    try:
+        manifest = json.loads((folder / "manifest.json").read_bytes())
+        return build_files(manifest["top"]) if manifest["treesynth"] else []
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+
+
+def check_writable(folder: Path, names: Iterable[str]) -> None:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file, not a folder")
     for name in sorted(set(names) - _own_files(folder)):
@@ -35,7 +50,7 @@ def check_writable(folder: Path, names: Mapping[str, object] | list[str]) -> Non
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     (folder / _STATE).mkdir(parents=True, exist_ok=True)
     with FileLock(folder / _STATE / "lock"):
         yield
@@ -54,8 +69,8 @@ def _uninterrupted() -> Iterator[None]:
 
 def write_files(folder: Path, files: Mapping[str, bytes], *, fresh: bool) -> None:
     """Add files to a build. A `fresh` build also removes all of the earlier one, results included."""
-    check_writable(folder, files)
-    with locked(folder):
+    with _locked(folder):
+        check_writable(folder, files)
         staging, before = folder / _STATE / "staging", _own_files(folder)
         stale = before - files.keys() if fresh else set()
         shutil.rmtree(staging, ignore_errors=True)

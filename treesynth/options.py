@@ -33,6 +33,7 @@ _FOR_METHOD = {
     "encoding": "logic",
     "switchable": "logic",
     "max_bytes": "ssf",
+    "balance": "ssf",
     "class_weight": "refit",
     "aim": "refit",
 }
@@ -77,6 +78,7 @@ class Options:
     switchable: bool = False
     # For --method ssf
     max_bytes: int | None = None
+    balance: float | None = None
     # For --method refit
     class_weight: Mapping[str, float] = field(default_factory=dict)
     aim: str | None = None
@@ -108,6 +110,7 @@ class Options:
         rules = {
             "threshold": (lambda p: 0 < p < 1, "a probability between 0 and 1"),
             "agreement": (lambda a: 0.5 <= a < 1, "a share from 0.5 to under 1, such as 0.995"),
+            "balance": (lambda p: 0 < p <= 0.5, "above 0 and at most 0.5"),
             "max_loss": (lambda p: 0 <= p <= 100, "from 0 to 100 points"),
             "stages": (lambda n: 0 <= n <= MOST_STAGES, f"from 0 to {MOST_STAGES}"),
             "clock": (lambda f: 0 < f < math.inf, "a positive number of MHz"),

@@ -116,6 +116,12 @@ method_options = together(
     click.option("--max-loss", type=float, metavar="POINTS", help="A budget of accuracy to lose."),
     click.option("--max-bytes", type=int, metavar="N", help="ssf: a budget of memory."),
     click.option(
+        "--balance",
+        type=float,
+        metavar="P",
+        help="ssf: as published, with every node that is at least this balanced.",
+    ),
+    click.option(
         "--groups", type=int, metavar="N", help="logic: reduce this many groups of trees, and vote."
     ),
     click.option(

@@ -10,7 +10,7 @@ import numpy as np
 from treesynth.errors import CheckFailed, UserError
 from treesynth.importers.builder import Imported
 from treesynth.importers.files import load_model
-from treesynth.ir.ensemble import apply_link
+from treesynth.ir.ensemble import Ensemble, apply_link
 from treesynth.ir.interpret import Interpreter
 from treesynth.ir.probes import probe_rows
 from treesynth.ir.verify import Malformed, verify_ensemble
@@ -22,6 +22,9 @@ _FLOAT32_NOISE = 1e-5  # XGBoost adds its leaves in single precision
 def import_model(model: Any, trust: bool = False) -> Imported:
     if isinstance(model, str | os.PathLike):
         model = load_model(Path(model), trust)
+    if isinstance(own := getattr(model, "ensemble_", None), Ensemble):  # a treesynth estimator
+        named = hasattr(model, "feature_names_in_")
+        return Imported(own, "treesynth", named, Interpreter(own).outputs)
     # Only the model's own library is imported, since the others may be absent.
     homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     for library in (name for name in _LIBRARIES if name in homes):

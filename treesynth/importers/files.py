@@ -1,5 +1,7 @@
 """Model files, told apart by their first bytes."""
 
+import codecs
+import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -47,7 +49,7 @@ def _load_skops(path: Path, trust: bool) -> Any:
 def _load(path: Path, trust: bool) -> Any:
     with path.open("rb") as file:
         start = file.read(64)
-    text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
+    text = start.removeprefix(codecs.BOM_UTF8).lstrip()
     if text.startswith(b"{"):
         return _needing("xgboost", "treesynth.importers.xgboost").load(path)
     if text.split()[:1] == [b"tree"]:
@@ -73,5 +75,6 @@ def load_model(path: Path, trust: bool) -> Any:
     except (UserError, OSError):
         raise
     except Exception as error:  # each library has its own exceptions for a bad file
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0][-160:]
+        first_line = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        reason = re.sub(r"^\[[\d:]+\] \S+: ", "", first_line)[:160]  # less XGBoost's time and place
         raise UserError(f"{path} is damaged or is not a model: {reason}") from error

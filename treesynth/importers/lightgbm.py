@@ -43,7 +43,7 @@ _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8  # d
 
 
 def load(path: Path) -> Any:
-    text = path.read_text(encoding="utf-8")
+    text = path.read_text(encoding="utf-8-sig")
     # LightGBM reads past the end of a short file, which can take the process down.
     if "\nend of trees\n" not in text:
         raise UserError(f"{path} is cut short: its list of trees does not end")
@@ -149,14 +149,14 @@ def import_model(model: Any) -> Imported:
     )
 
     def outputs(rows: np.ndarray) -> np.ndarray:
-        answers = booster.predict(rows).reshape(len(rows), -1)
+        answers = booster.predict(rows, num_threads=1).reshape(len(rows), -1)
         if count == 2 and objective == "multiclassova":  # two separate sigmoids, as one
             odds = answers[:, 1] * (1 - answers[:, 0])
             return odds / (odds + answers[:, 0] * (1 - answers[:, 1]))
         return answers[:, -len(ensemble.bias) :]
 
     def labels(rows: np.ndarray) -> np.ndarray:
-        answers = booster.predict(rows)
+        answers = booster.predict(rows, num_threads=1)
         return np.array(classes)[answers.argmax(axis=1) if count > 1 else (answers > 0.5) * 1]
 
     return Imported(ensemble, "LightGBM", named, outputs, labels)

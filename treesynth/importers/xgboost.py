@@ -1,5 +1,6 @@
 """XGBoost's boosters and their scikit-learn wrappers, read from the JSON model format."""
 
+import codecs
 import json
 import math
 from functools import partial
@@ -50,7 +51,7 @@ _UNLINKED = ("binary:logitraw", "binary:hinge")  # their base score is already a
 
 def load(path: Path) -> Any:
     """The object that saved the file: a wrapper stops at its best round, and a booster does not."""
-    content = bytearray(path.read_bytes())
+    content = bytearray(path.read_bytes().removeprefix(codecs.BOM_UTF8).lstrip())
     booster = xgboost.Booster(model_file=content)
     kind = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
     if kind not in ("classifier", "regressor"):

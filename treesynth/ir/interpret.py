@@ -160,6 +160,8 @@ class Interpreter:
         step = int(np.clip(_CHUNK_CELLS // count, 4 * _BLOCK, 16 * _BLOCK))
         for start in range(0, max(len(rows), 1), step):
             part = rows[start : start + step]
+            if (lacking := len(self.ensemble.features) - part.shape[1]) > 0:
+                part = np.pad(part, ((0, 0), (0, lacking)))  # control inputs rest at zero
             columns = np.empty((count, len(part)))
             for feature, slot in self._slot.items():
                 port = self.ensemble.features[feature].port

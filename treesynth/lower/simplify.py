@@ -1,5 +1,8 @@
 """Exact clean-up of an integer Ensemble whose features have ports."""
 
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -69,6 +72,24 @@ def _prune(tree: Tree, questions: list[_Question]) -> Tree:
     return Tree.of(table[:, 0], first, first + 1, table[:, 3:], tree.outputs)
 
 
+def _prune_verdicts(signals: Iterable[Signal], questions: list[_Question]) -> Iterator[Signal]:
+    """Neighbouring verdicts of one tree are pruned together, so that they keep sharing its paths."""
+
+    def shape(signal: Signal) -> bytes:
+        if not isinstance(signal, Verdict):
+            return b""
+        return np.r_[signal.tree.signal, signal.tree.yes, signal.tree.no].tobytes()
+
+    for are_verdicts, run in groupby(signals, shape):
+        if not are_verdicts:
+            yield from run
+            continue
+        trees = [signal.tree for signal in run if isinstance(signal, Verdict)]
+        joint = trees[0].with_values(np.hstack([tree.values for tree in trees]), range(len(trees)))
+        joint = _prune(joint, questions)
+        yield from (Verdict(joint.with_values(column, (0,))) for column in joint.values.T)
+
+
 def _renumbered(tree: Tree, numbers: np.ndarray) -> Tree:
     return replace(tree, signal=np.where(tree.signal == LEAF, LEAF, numbers[tree.signal]))
 
@@ -100,10 +121,7 @@ def drop_unused(ensemble: Ensemble) -> Ensemble:
 def simplify(ensemble: Ensemble) -> Ensemble:
     """Prune every tree, and move its smallest leaf into the bias so that no sum is negative."""
     questions = _questions(ensemble)
-    signals = tuple(
-        Verdict(_prune(signal.tree, questions)) if isinstance(signal, Verdict) else signal
-        for signal in ensemble.signals
-    )
+    signals = tuple(_prune_verdicts(ensemble.signals, questions))
     trees, bias = [], np.array(ensemble.bias)
     for tree in (_prune(tree, questions) for tree in ensemble.trees):
         smallest = tree.leaves.min(axis=0)

@@ -103,7 +103,7 @@ def _is_header(first: list[str], below: list[list[str]]) -> bool:
     columns = [
         i for i in range(len(first)) if 2 * sum(numeric(row[i]) for row in below) >= len(below)
     ]
-    return not columns or not all(numeric(first[i]) for i in columns)
+    return 2 * sum(numeric(first[i]) for i in columns) <= len(columns)
 
 
 def _uses_decimal_comma(cells: list[str]) -> bool:

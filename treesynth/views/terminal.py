@@ -11,6 +11,7 @@ from rich.table import Table
 from treesynth.manifest import Manifest, describe_input
 
 _SHOWN_PORTS = 16
+_SHOWN_LINES = 8
 _SHARES = ("accuracy", "agreement", "recall")
 _WORDS = {"luts": "LUTs", "flip_flops": "flip-flops", "r2": "R²", "source_r2": "source R²"}
 
@@ -93,7 +94,7 @@ def _design_facts(manifest: Manifest, folder: str) -> Iterator[tuple[str, Any]]:
     yield "estimate", f"{size} on {manifest['family']}"
     if manifest["error_bound"]:
         yield "score error", f"at most {manifest['error_bound']:.3g}"
-    yield from manifest["results"].items()
+    yield from ((key, value) for key, value in manifest["results"].items() if key != "function")
 
 
 def show_design(manifest: Manifest, folder: str) -> None:
@@ -110,3 +111,8 @@ def show_design(manifest: Manifest, folder: str) -> None:
         ports[f"{len(inputs) - _SHOWN_PORTS} more"] = {"format": "see manifest.json"}
     show_table("port", ports)
     show_facts(_design_facts(manifest, folder))
+    function = manifest["results"].get("function", [])
+    for line in function[:_SHOWN_LINES]:
+        _console().print(text(line), no_wrap=True, overflow="ellipsis")
+    if function:
+        _console().print("The whole function is in manifest.json.")

@@ -1,0 +1,357 @@
+"""Ways in which model compilers are known to give wrong answers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from lightgbm import LGBMClassifier, LGBMRegressor, early_stopping
+from sklearn import ensemble
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
+from support import assert_same_answers, make_data
+from xgboost import XGBClassifier, XGBRegressor
+
+import treesynth
+from treesynth import UserError
+
+LIGHT = {
+    "n_estimators": 4,
+    "verbose": -1,
+    "min_child_samples": 2,
+    "min_data_in_bin": 1,
+    "num_leaves": 8,
+    "n_jobs": 1,
+}
+FEW = {"n_estimators": 4, "max_depth": 3}
+REGRESSORS = {
+    "forest": lambda: ensemble.RandomForestRegressor(**FEW, random_state=0),
+    "boosted": lambda: ensemble.GradientBoostingRegressor(**FEW, random_state=0),
+    "histogram": lambda: ensemble.HistGradientBoostingRegressor(
+        max_iter=4, min_samples_leaf=2, max_depth=3
+    ),
+    "xgboost": lambda **more: XGBRegressor(**FEW | more),
+    "lightgbm": lambda **more: LGBMRegressor(**LIGHT | more),
+}
+every_library = pytest.mark.parametrize("library", REGRESSORS)
+
+
+@every_library
+@pytest.mark.parametrize("divisor", [1, 10])
+def test_equality_and_input_cast(library, divisor):
+    x = np.arange(0, 40, 2)[:, None] / divisor
+    model = REGRESSORS[library]().fit(x, np.sin(np.arange(20)))
+    grid = np.arange(-1, 41)[:, None] / divisor  # each value, and each midpoint between two
+    assert_same_answers(model, grid, grid)
+    steps = [np.nextafter(grid.astype(kind), way) for kind in ("f4", "f8") for way in (-99, 99)]
+    assert_same_answers(model, np.vstack([grid, *steps]))
+
+
+def test_lightgbm_threshold_beside_zero():
+    x, y = make_data(["flags", "integers"], classes=0)
+    model = REGRESSORS["lightgbm"]().fit(x, y)
+    tiny = float(np.float32(1e-35))
+    values = [0.0, -0.0, tiny, -tiny, 2 * tiny, -2 * tiny, 1.0]
+    assert_same_answers(model, np.vstack([x, [[a, b] for a in values for b in values]]))
+    assert treesynth.compile(model, x).manifest["inputs"][0]["bits"] == 1
+
+
+@pytest.mark.parametrize("library", ["forest", "histogram", "xgboost", "lightgbm"])
+def test_split_of_missing_against_present(library):
+    x = np.where(np.arange(60) % 2, np.nan, np.arange(60) % 7)[:, None]
+    model = REGRESSORS[library]().fit(x, np.isnan(x[:, 0]))
+    design = assert_same_answers(model, np.vstack([x, [[1e30], [-1e30]]]), x)
+    assert "inf" not in design.verilog
+
+
+@every_library
+@pytest.mark.parametrize("with_rows", [False, True])
+def test_scale_and_saturation(library, with_rows):
+    x, y = make_data(["tiny", "huge"], classes=0)
+    far = np.array([[1.0, 1e15], [-1.0, -1e15], [1e30, -1e30]])
+    assert_same_answers(
+        REGRESSORS[library]().fit(x, y), np.vstack([x, far]), x if with_rows else None
+    )
+
+
+@every_library
+def test_large_intercept(library):
+    x, y = make_data(classes=0)
+    assert_same_answers(REGRESSORS[library]().fit(x, y + 1000), x, x)
+
+
+@pytest.mark.parametrize("edges", [[1], [1, 2.5]])
+@pytest.mark.parametrize(
+    "model",
+    [
+        XGBClassifier(**FEW),
+        LGBMClassifier(**LIGHT),
+        ensemble.GradientBoostingClassifier(**FEW),
+        ensemble.HistGradientBoostingClassifier(max_iter=4),
+    ],
+)
+def test_classes_of_unequal_size(model, edges):
+    x, y = make_data(classes=0)
+    assert_same_answers(model.fit(x, np.digitize(y, edges)), x, x)
+
+
+def test_early_stopping_follows_the_object_given(tmp_path):
+    (x, y), (other, truth) = make_data(classes=0), make_data(classes=0, seed=1)
+    wrapper = XGBRegressor(n_estimators=50, learning_rate=0.9, max_depth=3, early_stopping_rounds=4)
+    booster = wrapper.fit(x, y, eval_set=[(other, truth)], verbose=False).get_booster()
+    stopped, whole = wrapper.predict(x), booster.inplace_predict(x)
+    assert np.abs(stopped - whole).max() > 0.1
+    wrapper.save_model(tmp_path / "wrapper.json")
+    booster.save_model(tmp_path / "booster.ubj")
+    given = [wrapper, tmp_path / "wrapper.json", booster, tmp_path / "booster.ubj"]
+    for model, expected in zip(given, [stopped, stopped, whole, whole]):
+        np.testing.assert_allclose(treesynth.compile(model).predict(x), expected, atol=2e-3)
+
+    light = LGBMRegressor(**LIGHT | {"n_estimators": 50, "learning_rate": 0.9})
+    light.fit(x, y, eval_set=[(other, truth)], callbacks=[early_stopping(4, verbose=False)])
+    assert light.best_iteration_ < 50
+    assert_same_answers(light, x)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "model",
+    [
+        XGBClassifier(**FEW, booster="dart", rate_drop=0.5),
+        XGBClassifier(**FEW, num_parallel_tree=3, subsample=0.7),
+        XGBClassifier(**FEW, multi_strategy="multi_output_tree"),
+        XGBClassifier(n_estimators=4, gamma=4, tree_method="exact"),  # pruning leaves holes
+        XGBClassifier(n_estimators=2, gamma=1e9),  # single leaves
+        xgboost.XGBRFClassifier(**FEW),
+        LGBMClassifier(**LIGHT, boosting_type="rf", subsample=0.7, subsample_freq=1),
+        LGBMClassifier(**LIGHT, boosting_type="dart", drop_rate=0.5),
+        LGBMClassifier(n_estimators=2, min_child_samples=999, verbose=-1, n_jobs=1),
+    ],
+)
+def test_tree_classes_weights_and_shapes(model, classes):
+    x, y = make_data(classes=classes, rows=201)
+    assert_same_answers(clone(model).fit(x, y), x, x)
+
+
+XGBOOST_LOSSES = (
+    "squarederror squaredlogerror pseudohubererror absoluteerror logistic gamma tweedie"
+)
+LIGHTGBM_LOSSES = (
+    "l1 huber fair quantile mape poisson gamma tweedie cross_entropy cross_entropy_lambda"
+)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(XGBRegressor(**FEW, objective=f"reg:{name}") for name in XGBOOST_LOSSES.split()),
+        XGBRegressor(**FEW, objective="reg:quantileerror", quantile_alpha=0.8),
+        XGBRegressor(**FEW, objective="count:poisson"),
+        XGBRegressor(**FEW, objective="survival:cox"),
+        *(LGBMRegressor(**LIGHT, objective=name) for name in LIGHTGBM_LOSSES.split()),
+        LGBMRegressor(**LIGHT, reg_sqrt=True),
+        *(
+            ensemble.GradientBoostingRegressor(**FEW, loss=name)
+            for name in ("absolute_error", "huber", "quantile")
+        ),
+        ensemble.GradientBoostingRegressor(**FEW, init="zero"),
+        *(
+            ensemble.HistGradientBoostingRegressor(name, max_iter=4)
+            for name in ("poisson", "gamma", "absolute_error")
+        ),
+    ],
+)
+def test_regression_objectives(model):
+    x, y = make_data(classes=0)
+    assert_same_answers(model.fit(x, 1 / (1 + np.exp(-y))), x, x)
+
+
+@pytest.mark.parametrize(
+    ("model", "classes"),
+    [
+        (XGBClassifier(**FEW, objective="binary:logitraw"), 2),
+        (XGBClassifier(**FEW, objective="binary:hinge"), 2),
+        (XGBClassifier(**FEW, objective="multi:softmax", num_class=2), 2),
+        (XGBClassifier(**FEW, objective="multi:softmax"), 3),
+        (LGBMClassifier(**LIGHT, sigmoid=2.5), 2),
+        (LGBMClassifier(**LIGHT, objective="cross_entropy"), 2),
+        (LGBMClassifier(**LIGHT, objective="multiclass", num_class=2), 2),
+        (LGBMClassifier(**LIGHT, objective="multiclassova", num_class=2), 2),
+        (LGBMClassifier(**LIGHT, objective="multiclassova"), 3),
+        (ensemble.GradientBoostingClassifier(**FEW, loss="exponential"), 2),
+    ],
+)
+def test_classification_objectives(model, classes):
+    x, y = make_data(classes=classes)
+    assert_same_answers(model.fit(x, y), x, x)
+
+
+def forest_of(leaves):
+    """A real forest whose trees give these probabilities wherever a row lands."""
+    forest = ensemble.RandomForestClassifier(len(leaves), bootstrap=False).fit([[0], [1]], [0, 1])
+    for member, leaf in zip(forest.estimators_, leaves):
+        member.tree_.value[1] = leaf
+    return forest
+
+
+@pytest.mark.parametrize("leaves", [[(0.4, 0.6), (0.4, 0.6), (1, 0)], [(1, 0), (0, 1)] * 5])
+def test_soft_voting_and_tied_votes_give_the_first_class(leaves):
+    assert assert_same_answers(forest_of(leaves), [[0], [1]]).predict([[0]]) == [0]
+
+
+@pytest.mark.parametrize(
+    ("model", "winner"),
+    [
+        (ensemble.GradientBoostingClassifier(n_estimators=2), 1),
+        (ensemble.HistGradientBoostingClassifier(max_iter=2, min_samples_leaf=1), 0),
+        (XGBClassifier(n_estimators=2, min_child_weight=0), 0),
+        (LGBMClassifier(**LIGHT), 0),
+    ],
+)
+def test_a_score_of_exactly_zero(model, winner):
+    x, y = np.repeat([[0.0], [1.0], [2.0]], 8, axis=0), [0] * 8 + [0, 1] * 4 + [1] * 8
+    assert assert_same_answers(model.fit(x, y), x).predict([[1.0]]) == [winner]
+
+
+@pytest.mark.parametrize("labels", [[0, 2, 5], [-1, 1], ["cat", "ant"], [False, True], [1.0, 7.0]])
+@pytest.mark.parametrize(
+    "model", [ensemble.RandomForestClassifier(3, random_state=0), LGBMClassifier(**LIGHT)]
+)
+def test_labels_stay_the_users(model, labels, tmp_path):
+    x, y = make_data(classes=len(labels))
+    model = clone(model).fit(x, np.array(labels)[y])
+    assert_same_answers(model, x, x, output=tmp_path)
+    assert treesynth.predict(tmp_path, x).dtype.kind == np.array(labels).dtype.kind
+    assert treesynth.load(tmp_path).score(x, np.array(labels)[y]) == model.score(
+        x, np.array(labels)[y]
+    )
+
+
+def test_a_tree_1499_deep():
+    x = np.arange(1500)[:, None]
+    model = DecisionTreeClassifier().fit(x, x[:, 0] % 2)
+    assert model.get_depth() == 1499
+    assert_same_answers(model, x, x)
+
+
+@pytest.mark.parametrize("in_training", [0, 0.1])
+@pytest.mark.parametrize(
+    ("library", "mode"),
+    [
+        ("forest", {}),
+        ("histogram", {}),
+        ("xgboost", {}),
+        ("xgboost", {"missing": 0.0}),
+        ("xgboost", {"missing": -3.0}),
+        ("lightgbm", {}),
+        ("lightgbm", {"zero_as_missing": True}),
+        ("lightgbm", {"use_missing": False}),
+    ],
+)
+def test_missing_values(library, mode, in_training):
+    kinds = ["integers", "integers", "reals"]
+    model = REGRESSORS[library](**mode).fit(*make_data(kinds, classes=0, missing=in_training))
+    rows, _ = make_data(kinds, missing=0.2, seed=1)
+    assert_same_answers(model, rows)
+    assert_same_answers(model, rows, rows)
+
+
+def with_categories(values):
+    x, y = make_data(["tenths"], classes=0, rows=900)
+    kinds = np.resize(values, len(x))
+    frame = pd.DataFrame({"a b": x[:, 0], "kind": pd.Categorical(kinds)})
+    return frame, y + 5 * (kinds == values[1])
+
+
+@pytest.mark.parametrize("values", [[10, 20, 30], ["x", "NA", "?", "07"], list(range(100, 170))])
+@pytest.mark.parametrize(
+    ("library", "mode"),
+    [
+        ("histogram", {}),
+        ("xgboost", {"enable_categorical": True}),
+        ("lightgbm", {"min_data_per_group": 1, "cat_smooth": 1}),
+    ],
+)
+def test_categories(library, mode, values, tmp_path):
+    frame, y = with_categories(values)
+    model = REGRESSORS[library](**mode).fit(frame, y)
+    frame.loc[:9, "kind"] = np.nan
+    design = assert_same_answers(model, frame, frame)
+    assert design.manifest["inputs"][-1]["categories"] == sorted(values)
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    assert (design.predict(tmp_path / "rows.csv") == design.predict(frame)).all()
+    if library != "xgboost":  # which refuses a category that it has not seen
+        unseen = "new" if isinstance(values[0], str) else 15
+        assert_same_answers(
+            model, frame.assign(kind=pd.Categorical(np.resize([unseen, values[1]], len(frame))))
+        )
+
+
+def test_categories_as_plain_numbers():
+    frame, y = with_categories([10, 0, 30, 31])
+    x = frame.astype(float).to_numpy()
+    odd = np.array([[0, value] for value in (-1, -0.5, 0.5, 10.7, 29.9, 32, 999, np.nan)])
+    light = REGRESSORS["lightgbm"](min_data_per_group=1).fit(x, y, categorical_feature=[1])
+    boosted = REGRESSORS["xgboost"](enable_categorical=True, feature_types=["q", "c"]).fit(x, y)
+    for model in (light, boosted):
+        assert_same_answers(model, np.vstack([x, odd]))
+        assert_same_answers(model, x, x)
+
+
+def test_300_stumps_at_their_largest_and_smallest():
+    x = np.array([[0.0], [1.0]])
+    model = ensemble.GradientBoostingRegressor(n_estimators=300, max_depth=1, learning_rate=0.002)
+    assert treesynth.simulate(assert_same_answers(model.fit(x, [-1e6, 1e6]), x, x), x)["passed"]
+
+
+def test_columns_match_by_name():
+    x, y = make_data()
+    frame = pd.DataFrame(x, columns=["a", "b", "width"])
+    model = XGBClassifier(**FEW).fit(frame, y)
+    shuffled = frame[["width", "a", "b"]].assign(extra="text")
+    design = treesynth.compile(model, shuffled)
+    assert (design.predict(shuffled) == model.predict(frame)).all()
+    with pytest.raises(UserError, match="no column 'width'; did you mean 'widht'"):
+        design.predict(frame.rename(columns={"width": "widht"}))
+
+
+def test_a_model_without_names_takes_them_in_order():
+    x, y = make_data()
+    frame, model = pd.DataFrame(x, columns=["a", "b", "c"]), XGBClassifier(**FEW).fit(x, y)
+    design = treesynth.compile(model, frame.assign(label=np.array(["no", "yes"])[y]))
+    assert (design.predict(frame[["c", "b", "a"]]) == model.predict(x)).all()
+    assert design.score(frame.assign(label="yes")) == model.predict(x).mean()
+    with pytest.raises(UserError, match="has 2 columns, and the model has 3 features"):
+        treesynth.compile(model, frame[["a", "b"]])
+
+
+def refusals():
+    x, y = make_data()
+    frame, values = with_categories(["é", "b", "c"])
+    yield LGBMRegressor(**LIGHT, linear_tree=True).fit(x, y), "linear_tree"
+    yield (
+        LGBMRegressor(**LIGHT, objective=lambda t, p: (p - t, p * 0 + 1)).fit(x, y),
+        "objective custom",
+    )
+    yield (
+        XGBRegressor(**FEW, objective=lambda t, p: (p - t, p * 0 + 1)).fit(x, y),
+        "custom objective",
+    )
+    yield xgboost.XGBRanker(**FEW).fit(x, y, group=[len(x)]), "objective rank:ndcg"
+    yield XGBRegressor(booster="gblinear").fit(x, y), "gblinear"
+    yield XGBRegressor(**FEW).fit(x, x), "3 targets"
+    yield XGBRegressor(**FEW, enable_categorical=True).fit(frame, values), "outside ASCII"
+    yield ensemble.RandomForestRegressor(2).fit(x, x), "3 targets"
+    yield (
+        ensemble.GradientBoostingRegressor(init=LinearRegression()).fit(x, y),
+        "init=LinearRegression",
+    )
+    yield LogisticRegression().fit(x, y), "LogisticRegression is not supported. Supported: "
+    for model in (ensemble.RandomForestClassifier(), XGBClassifier(), LGBMClassifier()):
+        yield model, "not fitted"
+
+
+def test_what_cannot_be_represented_is_refused_by_name():
+    for model, words in refusals():
+        with pytest.raises(UserError, match=words):
+            treesynth.compile(model)
