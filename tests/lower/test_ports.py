@@ -53,7 +53,7 @@ def test_declared_port_is_kept_and_checked():
     model, rows = zigzag([0, 0.25, 0.5, 0.75])
     (entry,) = treesynth.compile(model, rows, input={"x": "s12,scale=0.25"}).manifest["inputs"]
     assert (entry["bits"], entry["signed"], entry["scale"], entry["min"]) == (12, True, 0.25, -2048)
-    with pytest.raises(UserError, match="cannot carry 0.25"):
+    with pytest.raises(UserError, match=r"cannot carry 0\.25"):
         treesynth.compile(model, rows, input={"x": "u12"})
     with pytest.raises(UserError, match="no feature 'xx'; did you mean 'x'"):
         treesynth.compile(model, rows, input={"xx": "u12"})

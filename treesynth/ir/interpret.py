@@ -145,9 +145,9 @@ class Interpreter:
         width = len(self.ensemble.bias)
         return np.vstack([self._walker(part, width, True)[1] for part in self._columns(rows)])
 
-    def signals(self, rows: np.ndarray) -> np.ndarray:
-        """The value of every signal, as (rows, signals)."""
-        wanted = np.arange(len(self._cut))
+    def signals(self, rows: np.ndarray, only: Sequence[int] | None = None) -> np.ndarray:
+        """The value of every signal, or of some, as (rows, signals)."""
+        wanted = np.arange(len(self._cut)) if only is None else np.array(only, dtype=int)
         return np.vstack([self._read(part, wanted).T for part in self._columns(rows)])
 
     def _read(self, columns: np.ndarray, signals: np.ndarray) -> np.ndarray:
