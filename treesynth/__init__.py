@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any
 from treesynth.errors import CheckFailed, UserError
 
 if TYPE_CHECKING:
+    from treesynth.board import list_boards as list_boards
     from treesynth.compiler import compile as compile
     from treesynth.compiler import fit as fit
     from treesynth.design import Design as Design
     from treesynth.design import load as load
-    from treesynth.design import predict as predict
+    from treesynth.flow.build import build as build
     from treesynth.flow.report import report as report
     from treesynth.flow.simulate import simulate as simulate
     from treesynth.flow.simulators import setup as setup
     from treesynth.hdl.core import Core as Core
+    from treesynth.host import connect as connect
+    from treesynth.host import predict as predict
     from treesynth.reduce.logic.estimator import LogicForestClassifier as LogicForestClassifier
     from treesynth.reduce.ssf.estimator import StumpEncoder as StumpEncoder
     from treesynth.reduce.ssf.estimator import StumpForestClassifier as StumpForestClassifier
@@ -26,7 +29,10 @@ _HOMES = {
     "fit": "compiler",
     "Design": "design",
     "load": "design",
-    "predict": "design",
+    "predict": "host",
+    "connect": "host",
+    "build": "flow.build",
+    "list_boards": "board",
     "report": "flow.report",
     "simulate": "flow.simulate",
     "setup": "flow.simulators",

@@ -7,6 +7,7 @@ renamed into place while other runs and Ctrl-C wait.
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,7 +22,7 @@ _STATE = ".treesynth"
 
 def build_files(top: str) -> list[str]:
     """The files of every build."""
-    return [f"{top}.v", "manifest.json", "ensemble.json", "bench.py", "vectors.txt"]
+    return [f"{top}.v", f"{top}.core", "manifest.json", "ensemble.json", "bench.py", "vectors.txt"]
 
 
 def _own_files(folder: Path) -> set[str]:
@@ -34,7 +35,9 @@ def _files_of_copied_build(folder: Path) -> list[str]:
     """Copying a folder often leaves its hidden files behind, but the manifest still marks a build."""
     try:
         manifest = json.loads((folder / "manifest.json").read_bytes())
-        return build_files(manifest["top"]) if manifest["treesynth"] else []
+        _, top = manifest["treesynth"], manifest["top"]
+        extras = re.compile(rf"{re.escape(top)}_(axi_lite\.v|axi_stream\.v|on_.*)|image\.hex")
+        return build_files(top) + [name for name in os.listdir(folder) if extras.fullmatch(name)]
     except (OSError, ValueError, KeyError, TypeError):
         return []
 

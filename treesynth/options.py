@@ -40,17 +40,7 @@ _FOR_METHOD = {
 
 # Words of Verilog and SystemVerilog are caught later, when Yosys has to escape them.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-_TAKEN = (
-    "clk",
-    "rst",
-    "valid",
-    "in_valid",
-    "in_data",
-    "out_valid",
-    "out_class",
-    "out_value",
-    "out_scores",
-)
+_TAKEN = re.compile(r"clk|rst|valid|engine|in_(valid|ready|data)|out_(valid|class|value|scores)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +87,8 @@ class Options:
         names = [option.name for option in fields(cls)]
         if unknown := sorted(given.keys() - set(names)):
             raise UserError(f"there is no option {unknown[0]!r}; {suggest(unknown[0], names)}")
+        if isinstance(interface := given.get("interface"), str):
+            given = {**given, "interface": (interface,)}
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
@@ -124,7 +116,17 @@ class Options:
         for first, second in (("stages", "clock"), ("max_luts", "max_loss")):
             if getattr(self, first) is not None and getattr(self, second) is not None:
                 raise UserError(f"give --{first} or --{second}, not both".replace("_", "-"))
-        if not _NAME.fullmatch(self.name) or self.name in _TAKEN:
+        if (self.lanes or self.capacity) and self.engine != "memory":
+            raise UserError("--lanes and --capacity go with --engine memory")
+        if self.engine == "memory" and self.stages is not None:
+            raise UserError("the memory engine has no --stages: its latency follows from the trees")
+        if (bits := self.beat_bits) and (
+            "axi-stream" not in self.interface or bits % 8 or bits > 4096
+        ):
+            raise UserError(
+                "--beat-bits goes with --interface axi-stream, and is a multiple of 8 up to 4096"
+            )
+        if not _NAME.fullmatch(self.name) or _TAKEN.fullmatch(self.name):
             raise UserError(
                 f"--name {self.name!r} cannot name a module: use up to 64 letters, digits and "
                 "underscores, start with a letter, and avoid the ports' names"

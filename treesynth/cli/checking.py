@@ -15,7 +15,12 @@ _SIMULATORS = click.Choice(["icarus", "verilator"])
 @click.option("--data", metavar="ROWS", help="Rows to simulate, besides those on every threshold.")
 @click.option("--label", metavar="COLUMN", help="The label column, for accuracy.")
 @click.option("--simulator", type=_SIMULATORS, help="[default: icarus, or else verilator]")
-@click.option("--waves", is_flag=True, help="Write DIR/waves.fst.")
+@click.option(
+    "--board",
+    metavar="NAME",
+    help="Drive what `build` made through its serial line, with line faults.",
+)
+@click.option("--waves", is_flag=True, help="Write waveforms into DIR.")
 def simulate(**arguments: Any) -> Result:
     """Simulate the Verilog with cocotb; fail on any mismatch."""
     return treesynth.simulate(**arguments)

@@ -1,6 +1,7 @@
 """From an Ensemble to a Circuit: ports, integer leaves, simplification, then logic."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,9 +20,14 @@ from treesynth.lower.simplify import drop_unused, simplify
 class Lowered:
     model: Ensemble
     """The integer model, with its ports, that the circuit computes exactly."""
-    circuit: Circuit
     error_bound: float
     """The most that rounding the leaves moves a score, or the gap between two."""
+    fabric: Fabric
+    scores: bool
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        return make_circuit(self.model, self.fabric, self.scores)
 
 
 def lower(
@@ -35,4 +41,4 @@ def lower(
     given = np.zeros((0, len(model.features))) if rows is None else rows
     model, bound = integer_leaves(model, given, scores)
     model = verify_ensemble(simplify(verify_ensemble(model)))
-    return Lowered(model, make_circuit(model, fabric, scores), bound)
+    return Lowered(model, bound, fabric, scores)

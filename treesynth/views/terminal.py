@@ -13,7 +13,16 @@ from treesynth.manifest import Manifest, describe_input
 _SHOWN_PORTS = 16
 _SHOWN_LINES = 8
 _SHARES = ("accuracy", "agreement", "recall")
-_WORDS = {"luts": "LUTs", "flip_flops": "flip-flops", "r2": "R²", "source_r2": "source R²"}
+_WORDS = {
+    "fmax_mhz": "Fmax, MHz",
+    "clock_mhz": "clock, MHz",
+    "required_mhz": "required, MHz",
+    "block_rams": "block RAMs",
+    "luts": "LUTs",
+    "flip_flops": "flip-flops",
+    "r2": "R²",
+    "source_r2": "source R²",
+}
 
 
 def _console() -> Console:
@@ -91,6 +100,9 @@ def _design_facts(manifest: Manifest, folder: str) -> Iterator[tuple[str, Any]]:
         )
     yield "latency", f"{manifest['latency']} clocks"
     size = f"{estimate['luts']:,} LUTs, {estimate['flip_flops']:,} flip-flops, {estimate['megahertz']} MHz"
+    if "engine" in manifest:
+        yield "engine", manifest["engine"]
+        size += f", {estimate['block_rams']} block RAMs"
     yield "estimate", f"{size} on {manifest['family']}"
     if manifest["error_bound"]:
         yield "score error", f"at most {manifest['error_bound']:.3g}"

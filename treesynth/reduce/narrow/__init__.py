@@ -15,7 +15,7 @@ from treesynth.reduce.task import Reduction, Task
 
 logger = logging.getLogger(__name__)
 
-_AIM = 0.7  # of the allowance; the rest covers chance, and rows unlike the training rows
+_AIM = 0.6  # of the allowance; the rest covers chance, and rows unlike the training rows
 _SWEEPS = 24
 _ROWS = 30_000
 _FEWEST_ROWS = 20

@@ -12,11 +12,11 @@ from sklearn.neighbors import NearestNeighbors
 
 from treesynth.ir.ensemble import Ensemble
 from treesynth.ir.interpret import Interpreter
-from treesynth.lower.ports import decimal_places
 
 _SEEDS = 12_000
 _NEIGHBOURS = 8
-_SPREAD = 0.6
+_SPREAD = 0.6  # of the gap to a neighbour
+_SPREAD_RANGE = 0.8  # some rows stray much further, as those from a new source do
 _CLOSE_SHARE = 0.04  # the share of rows within one temperature of another class
 _LEAST_CHANCE = 0.02
 _CHUNK = 20_000
@@ -37,10 +37,10 @@ class Perturber:
         self._random = np.random.default_rng(seed)
         self._rows = rows[self._random.permutation(len(rows))[:_SEEDS]]
         tested = list(model.cuts())
-        self._places = {
-            index: decimal_places(self._rows[:, index])
+        self._seen = {
+            index: np.unique(rows[np.isfinite(rows[:, index]), index])
             for index in tested
-            if model.features[index].categories is None
+            if model.features[index].categories is None and np.isfinite(rows[:, index]).any()
         }
         ranks = rankdata(np.nan_to_num(self._rows[:, tested], nan=np.inf), axis=0)
         search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(ranks) - 1), algorithm="brute")
@@ -59,12 +59,13 @@ class Perturber:
         ]
         # Categories and missing values cannot be jittered, so they are sometimes swapped.
         rows = np.where(random.random(own.shape) < _SPREAD / 2, other, own)
-        for index, places in self._places.items():
-            gap, column = other[:, index] - own[:, index], self._rows[:, index]
-            moved = own[:, index] + gap * random.normal(0, _SPREAD, count)
-            moved = moved.clip(np.fmin.reduce(column), np.fmax.reduce(column))
-            moved = moved if places is None else np.round(moved, places)
-            rows[:, index] = np.where(np.isfinite(gap), moved, rows[:, index])
+        spread = _SPREAD * random.lognormal(0, _SPREAD_RANGE, count)
+        for index, seen in self._seen.items():
+            with np.errstate(invalid="ignore"):
+                moved = own[:, index] + (other[:, index] - own[:, index]) * random.normal(0, spread)
+            # Sensors repeat values, and thresholds sit right on them, so rows keep to seen values.
+            nearest = seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, moved)]
+            rows[:, index] = np.where(np.isfinite(moved), nearest, rows[:, index])
         return rows
 
     def sample(self, count: int) -> Unseen:
