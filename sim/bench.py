@@ -3,7 +3,8 @@
     python bench.py [--simulator icarus|verilator] [--waves]
 
 It feeds vectors.txt to the core, with idle gaps and a reset, and checks on every clock that
-`out_valid` and the answer come exactly `latency` clocks after their sample.
+`out_valid` and the answer come exactly `latency` clocks after their sample. A core that has an
+`interval` must hold `in_ready` low for just that long, and ignore what is offered meanwhile.
 """
 
 import argparse
@@ -18,11 +19,13 @@ from pathlib import Path
 from typing import Any
 
 import cocotb
-from cocotb.triggers import Timer
+from cocotb.clock import Clock
+from cocotb.triggers import First, Timer
 
 HERE = Path(__file__).resolve().parent
 IDLE, RESET = -1, -2
 SHOWN = 5
+PERIOD, SETTLE = 10, 4  # ns
 
 
 def plan(count: int, latency: int) -> Iterator[int]:
@@ -44,44 +47,94 @@ def read(port: Any) -> int | None:
     return None if bits.strip("01") else int(bits, 2)
 
 
+class Bench:
+    """Drives the inputs as the clock falls, and reads the outputs just before it rises."""
+
+    def __init__(self, dut: Any) -> None:
+        heading, *lines = (HERE / "vectors.txt").read_text().splitlines()
+        self.dut, self.noise = dut, random.Random(1)
+        self.ports = [getattr(dut, name) for name in heading.split()[1:]]
+        self.vectors = [[int(word, 16) for word in line.split()] for line in lines]
+        self.clock = 0
+        self.faults: list[str] = []
+
+    async def step(self, offered: int, due: int, valid: bool, ready: bool | None = None) -> None:
+        """One clock, on which a row may be offered and the answer to another may be due."""
+        dut = self.dut
+        dut.rst.value, dut.in_valid.value = int(offered == RESET), int(valid)
+        noise = self.noise.getrandbits(len(dut.in_data))
+        dut.in_data.value = self.vectors[offered][0] if offered >= 0 else noise
+        await Timer(SETTLE, "ns")
+        self.expect("out_valid", due >= 0)
+        if ready is not None:
+            self.expect("in_ready", ready)
+        if due >= 0 and (seen := [read(port) for port in self.ports]) != self.vectors[due][1:]:
+            self.faults.append(
+                f"row {due + 1}: the core gave {seen}, expected {self.vectors[due][1:]}"
+            )
+        await Timer(PERIOD - SETTLE, "ns")
+        self.clock += 1
+
+    def expect(self, port: str, level: bool) -> None:
+        if (seen := read(getattr(self.dut, port))) != level:
+            self.faults.append(f"clock {self.clock}: {port} is {seen}, expected {int(level)}")
+
+    async def one_per_clock(self, latency: int) -> None:
+        in_flight = deque([IDLE] * latency)
+        for offered in plan(len(self.vectors), latency):
+            in_flight.append(offered)
+            # A sample that is offered during a reset must not come out either.
+            valid = offered >= 0 or (offered == RESET and latency > 0)
+            await self.step(offered, in_flight.popleft(), valid)
+            if offered == RESET:
+                in_flight = deque([IDLE] * latency)
+
+    async def one_at_a_time(self, interval: int) -> None:
+        await self.step(0, IDLE, True, ready=True)
+        await self.busy(interval // 2)
+        await self.step(RESET, IDLE, True, ready=False)
+        due = IDLE
+        for row in range(len(self.vectors)):
+            while self.noise.random() < 0.1:
+                await self.step(IDLE, due, False, ready=True)
+                due = IDLE
+            await self.step(row, due, True, ready=True)
+            await self.busy(interval - 1)
+            due = row
+        await self.step(IDLE, due, False, ready=True)
+        await self.step(IDLE, IDLE, False, ready=True)
+
+    async def busy(self, clocks: int) -> None:
+        """Clocks on which nothing may happen. Python sleeps through them, which is much quicker."""
+        await self.step(IDLE, IDLE, self.noise.random() < 0.5, ready=False)
+        if clocks > 1:
+            calm = Timer((clocks - 2) * PERIOD + SETTLE, "ns")
+            changes = self.dut.out_valid.value_change, self.dut.in_ready.value_change
+            watch = cocotb.start_soon(self.complain_at(First(*changes)))
+            await calm
+            watch.cancel()
+            await Timer(PERIOD - SETTLE, "ns")
+            self.clock += clocks - 1
+
+    async def complain_at(self, change: First) -> None:
+        await change
+        self.faults.append(f"after clock {self.clock}: out_valid or in_ready rose too early")
+
+
 @cocotb.test()
 async def answers_every_row_on_time(dut: Any) -> None:
-    latency = json.loads((HERE / "manifest.json").read_text())["latency"]
-    heading, *lines = (HERE / "vectors.txt").read_text().splitlines()
-    ports = [getattr(dut, name) for name in heading.split()[1:]]
-    vectors = [[int(word, 16) for word in line.split()] for line in lines]
-    half, noise = Timer(5, "ns"), random.Random(1)
-
+    manifest, bench = json.loads((HERE / "manifest.json").read_text()), Bench(dut)
     dut.rst.value, dut.in_valid.value, dut.in_data.value = 1, 0, 0
-    for level in (0, 1):
-        dut.clk.value = level
-        await half
+    Clock(dut.clk, PERIOD, "ns", impl="gpi").start(start_high=False)
+    await Timer(PERIOD, "ns")
+    if "interval" in manifest:
+        await bench.one_at_a_time(manifest["interval"])
+    else:
+        await bench.one_per_clock(manifest["latency"])
 
-    in_flight = deque([IDLE] * latency)
-    faults = []
-    for clock, step in enumerate(plan(len(vectors), latency)):
-        dut.clk.value, dut.rst.value = 0, int(step == RESET)
-        # A sample that is offered during a reset must not come out either.
-        dut.in_valid.value = int(step >= 0 or (step == RESET and latency > 0))
-        dut.in_data.value = vectors[step][0] if step >= 0 else noise.getrandbits(len(dut.in_data))
-        await half
-
-        in_flight.append(step)
-        row = in_flight.popleft()
-        if (valid := read(dut.out_valid)) != (row >= 0):
-            faults.append(f"clock {clock}: out_valid is {valid}, expected {int(row >= 0)}")
-        elif row >= 0:
-            seen = [read(port) for port in ports]
-            if seen != vectors[row][1:]:
-                faults.append(f"row {row + 1}: the core gave {seen}, expected {vectors[row][1:]}")
-        if step == RESET:
-            in_flight = deque([IDLE] * latency)
-        dut.clk.value = 1
-        await half
-
-    outcome = {"mismatches": len(faults), "first": faults[:SHOWN]}
+    outcome = {"mismatches": len(bench.faults), "first": bench.faults[:SHOWN]}
     Path("outcome.json").write_text(json.dumps(outcome))
-    assert not faults, "; ".join(faults[:SHOWN])
+    assert not bench.faults, "; ".join(bench.faults[:SHOWN])
 
 
 def run(simulator: str, waves: bool, work: Path) -> bool:
@@ -93,13 +146,13 @@ def run(simulator: str, waves: bool, work: Path) -> bool:
         sources=[HERE / manifest["verilog"]],
         hdl_toplevel=manifest["top"],
         build_dir=work,
-        build_args=[] if icarus else ["-Wno-fatal"] + ["--trace-fst"] * waves,
+        build_args=[] if icarus else ["-Wno-fatal"],
         timescale=("1ns", "1ps"),
         waves=waves,
     )
     results = runner.test("bench", manifest["top"], build_dir=work, waves=waves)
-    for dump in work.glob("*.fst"):
-        shutil.move(dump, HERE / "waves.fst")
+    for dump in [*work.glob("*.fst"), *work.glob("*.vcd")]:
+        shutil.move(dump, HERE / f"waves{dump.suffix}")
     tests, failed = get_results(results)
     return tests > 0 and not failed
 
@@ -107,7 +160,7 @@ def run(simulator: str, waves: bool, work: Path) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simulator", choices=["icarus", "verilator"], default="icarus")
-    parser.add_argument("--waves", action="store_true", help="write waves.fst")
+    parser.add_argument("--waves", action="store_true", help="write waves.fst or waves.vcd")
     parser.add_argument("--work", type=Path, help="keep the simulator's files in this folder")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

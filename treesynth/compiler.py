@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from treesynth.board import find_board
 from treesynth.design import Design, Folder
 from treesynth.errors import UserError, suggest
+from treesynth.fitting import aimed_at_board
 from treesynth.folder import build_files, check_writable
 from treesynth.hardware import make_hardware
 from treesynth.importers import import_model
@@ -110,8 +112,9 @@ def fit(
 
 def build_design(task: Task, binding: Binding, output: Folder | None) -> Design:
     """Reduce, lower, schedule, write."""
+    task = aimed_at_board(task)
     options, reduction = task.options, reduce(task)
-    _announce_size(reduction.ensemble)
+    _announce_size(reduction.ensemble, options)
     with _collector_paused():
         lowered = task.lower(reduction.ensemble)
         manifest, verilog = make_hardware(lowered, options)
@@ -124,6 +127,9 @@ def build_design(task: Task, binding: Binding, output: Folder | None) -> Design:
         "label_names": binding.label_names and list(binding.label_names),
         "results": reduction.facts | _results(task, lowered.model, exact),
     }
+    if options.board is not None:
+        engine = "memory" if "engine" in manifest else "unrolled"
+        manifest["results"]["board"] = {"name": find_board(options.board).name, "engine": engine}
     design = Design(manifest, verilog, lowered.model, task.forest)
     return design if output is None else design.save(output)
 
@@ -149,6 +155,10 @@ def declared_ports(options: Options, features: Sequence[Feature]) -> dict[int, P
 def _settings(options: dict[str, Any], output: Folder | None) -> Options:
     """Check the options and the folder before any long work."""
     settings = Options.of(options)
+    if settings.board is not None:
+        family = find_board(settings.board).family
+        if options.get("family") not in (None, family):
+            raise UserError(f"--board {settings.board} is of the family {family}: drop --family")
     if output is not None:
         check_writable(Path(output), build_files(settings.name))
     return settings
@@ -165,10 +175,10 @@ def _deciding_at(forest: Ensemble, probability: float | None) -> Ensemble:
     return forest.replace(cutoff=round(score / forest.scale, 9))
 
 
-def _announce_size(ensemble: Ensemble) -> None:
+def _announce_size(ensemble: Ensemble, options: Options) -> None:
     if ensemble.nodes > MOST_NODES:
         raise UserError(f"the model has {ensemble.nodes:,} nodes, and the limit is {MOST_NODES:,}")
-    if ensemble.nodes > _LARGE_NODES:
+    if ensemble.nodes > _LARGE_NODES and options.engine != "memory":
         low, high = (round(ensemble.nodes * share, -3) for share in (0.3, 1.5))
         logger.warning(
             "With %s nodes, expect %s to %s LUTs. --agreement or --method makes it smaller.",

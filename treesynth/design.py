@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.resources import files
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,20 +19,22 @@ from treesynth.ir import quality, storage
 from treesynth.ir.ensemble import Ensemble, apply_link
 from treesynth.ir.interpret import Interpreter
 from treesynth.ir.probes import probe_rows
+from treesynth.lower.capacity import Capacity
 from treesynth.lower.datapath import make_circuit, score_floor
+from treesynth.lower.image import Image, Program, make_image
 from treesynth.lower.ports import require_carried
 from treesynth.lower.schedule import make_schedule
-from treesynth.manifest import FORMAT, MODEL_FILE, Manifest
+from treesynth.manifest import FORMAT, MODEL_FILE, Manifest, engine_capacity, identity_of
 from treesynth.options import Options
 from treesynth.rows.matching import Sample, feature_matrix, label_names, labels_if_any, locate
 from treesynth.rows.table import read_rows
 
 if TYPE_CHECKING:
     from treesynth.hdl.core import Core
+    from treesynth.hdl.engine import Engine
 
-BENCH_FILES = ["bench.py", "vectors.txt"]
 _SAVED_VECTORS = 1000
-_KEYS = {"latency", "inputs", "exact", "named", "label", "label_names"}
+_KEYS = {"latency", "identity", "inputs", "exact", "named", "label", "label_names"}
 Folder = str | os.PathLike[str]
 
 
@@ -54,8 +57,7 @@ class Design:
 
     def predict(self, rows: Any) -> np.ndarray:
         """The hardware's label or value for each row."""
-        answers = self.answers(self.codes(self.sample(rows, labels=False).x))
-        return answers if self.model.classes is None else self.classes_[answers]
+        return self.labels(self.codes(self.sample(rows, labels=False).x))
 
     def score(self, rows: Any, y: Any = None) -> float:
         """Accuracy, or R squared for a regression. Without `y`, the rows hold the labels."""
@@ -64,20 +66,30 @@ class Design:
             raise UserError("there are no labels to score against")
         return quality.score(self.answers(self.codes(sample.x)), sample.y, bool(self.model.classes))
 
-    def core(self) -> "Core":
+    def core(self) -> "Core | Engine":
         """The core as an Amaranth component, for use in your own design."""
         from treesynth.hdl.core import Core
+        from treesynth.hdl.engine import Engine
 
+        if capacity := engine_capacity(self.manifest):
+            return Engine(self.image(capacity), "scores" in self.manifest)
         fabric = FABRICS[self.manifest["family"]]
         circuit = make_circuit(self.model, fabric, "scores" in self.manifest)
         return Core(circuit, make_schedule(circuit, fabric, self.manifest["latency"]))
+
+    def image(self, capacity: Capacity) -> Image:
+        """The model as the contents of a memory engine, which need not be its own."""
+        return make_image(Program(self.model), capacity, identity_of(self.manifest))
 
     def sample(self, table: Any, label: str | None = None, *, labels: bool = True) -> Sample:
         """Rows as the model sees them. An exact design refuses any that its ports would change.
 
         With `labels` the rows are for a comparison, so the source model's features are read too.
         """
-        rows, features, classes = read_rows(table), self.model.features, self.model.classes
+        rows, classes, known = read_rows(table), self.model.classes, len(self.source.features)
+        # Features beyond the source model's are controls, which rest at zero if the rows lack them.
+        given = takewhile(lambda control: control.name in rows.names, self.model.features[known:])
+        features = (*self.model.features[:known], *given)
         if (
             label is None
             and self.manifest["label"] in rows.names
@@ -86,11 +98,13 @@ class Design:
             label = self.manifest["label"]
         columns, column = locate(rows, features, self.manifest["named"], label)
         needed = {*self.model.ports, *(self._source_cuts if labels else ())}
-        x = feature_matrix(rows, features, columns, sorted(needed))
+        x = feature_matrix(rows, features, columns, sorted(i for i in needed if i < len(features)))
+        x = np.pad(x, ((0, 0), (0, len(self.model.features) - len(features))))
         for index, port in self.model.ports.items():
             exact = self.manifest["exact"] and not self.source.features[index].port
             cuts = self._source_cuts[index] if exact else np.zeros(0)
-            require_carried(features[index].name, port, x[:, index], cuts, self.model.cast)
+            name = self.model.features[index].name
+            require_carried(name, port, x[:, index], cuts, self.model.cast)
         if column is None or not labels:
             return Sample(x)
         names = classes and label_names(rows, column, classes, self.manifest["label_names"])
@@ -120,11 +134,17 @@ class Design:
             return codes["out_class"]
         return apply_link(number["link"], codes["out_value"] * number["scale"] + number["offset"])
 
-    def pack(self, x: np.ndarray) -> list[int]:
-        """Each row as the number on `in_data`."""
+    def labels(self, codes: dict[str, np.ndarray]) -> np.ndarray:
+        """The user's labels or values, from what the output ports carry."""
+        answers = self.answers(codes)
+        return answers if self.model.classes is None else self.classes_[answers]
+
+    def pack(self, x: np.ndarray, lsbs: list[int] | None = None) -> list[int]:
+        """Each row as the number on `in_data`. Another engine has its ports at other `lsbs`."""
         words = np.zeros(len(x), dtype=object)
-        for entry, (index, port) in zip(self.manifest["inputs"], self.model.ports.items()):
-            words |= port.encode(x[:, index]).astype(object) << entry["lsb"]
+        lsbs = lsbs or [entry["lsb"] for entry in self.manifest["inputs"]]
+        for lsb, (index, port) in zip(lsbs, self.model.ports.items()):
+            words |= port.encode(x[:, index]).astype(object) << lsb
         return words.tolist()
 
     def vectors(self, x: np.ndarray) -> str:
@@ -147,11 +167,15 @@ class Design:
 
     def save(self, folder: Folder) -> "Design":
         """Write the build folder, replacing any earlier build in it."""
+        from treesynth.companions import companion_files
+
         content = storage.dump(storage.Models(self.model, self.source))
         manifest = self.manifest | {"model_sha256": hashlib.sha256(content).hexdigest()}
         saved = replace(self, manifest=manifest, folder=Path(folder))
         bench = saved.bench_files(probe_rows(self.model, most=_SAVED_VECTORS))
-        write_files(Path(folder), {MODEL_FILE: content} | bench, fresh=True)
+        write_files(
+            Path(folder), {MODEL_FILE: content} | bench | companion_files(saved), fresh=True
+        )
         return saved
 
     def add_files(self, results: dict[str, bytes]) -> None:
@@ -190,6 +214,7 @@ def load(folder: "Folder | Design") -> Design:
             raise ValueError("the Verilog file is not named after the top module")
         if lacking := _KEYS - manifest.keys():
             raise KeyError(min(lacking))
+        identity_of(manifest), engine_capacity(manifest)
         models = storage.parse(content)
         verilog = (path / manifest["verilog"]).read_text(encoding="utf-8")
     except UserError:
@@ -198,8 +223,3 @@ def load(folder: "Folder | Design") -> Design:
         reason = f"the manifest lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(f"the build folder {path} is damaged: {reason}") from error
     return Design(manifest, verilog, models.hardware, models.source, path)
-
-
-def predict(design: Folder | Design, rows: Any) -> np.ndarray:
-    """The hardware's label or value for each row."""
-    return load(design).predict(rows)

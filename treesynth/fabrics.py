@@ -13,15 +13,52 @@ class Fabric:
     """One bit of a carry chain, in LUT levels."""
     register_ns: float
     """Clock to output, and set-up."""
+    ram_shapes: tuple[tuple[int, int], ...]
+    """The depths and widths that one block RAM can take."""
 
+    def megahertz(self, levels: float) -> float:
+        """The clock at which a path of so many LUTs just fits."""
+        return 1000 / (self.register_ns + max(1, levels) * self.level_ns)
+
+
+_RAM_4K = ((256, 16), (512, 8), (1024, 4), (2048, 2))
+_RAM_18K = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 
 FABRICS = {
     fabric.name: fabric
     for fabric in (
-        Fabric("xilinx", lut_inputs=6, level_ns=0.8, carry_levels=0.04, register_ns=1.0),
-        Fabric("ecp5", lut_inputs=4, level_ns=1.2, carry_levels=0.05, register_ns=1.2),
-        Fabric("ice40", lut_inputs=4, level_ns=1.7, carry_levels=0.09, register_ns=1.5),
-        Fabric("gowin", lut_inputs=4, level_ns=1.7, carry_levels=0.05, register_ns=1.5),
+        Fabric(
+            "xilinx",
+            lut_inputs=6,
+            level_ns=0.8,
+            carry_levels=0.04,
+            register_ns=1.0,
+            ram_shapes=_RAM_18K,
+        ),
+        Fabric(
+            "ecp5",
+            lut_inputs=4,
+            level_ns=1.2,
+            carry_levels=0.05,
+            register_ns=1.2,
+            ram_shapes=_RAM_18K,
+        ),
+        Fabric(
+            "ice40",
+            lut_inputs=4,
+            level_ns=1.7,
+            carry_levels=0.09,
+            register_ns=1.5,
+            ram_shapes=_RAM_4K,
+        ),
+        Fabric(
+            "gowin",
+            lut_inputs=4,
+            level_ns=1.7,
+            carry_levels=0.05,
+            register_ns=1.5,
+            ram_shapes=_RAM_18K,
+        ),
     )
 }
 DEFAULT_FABRIC = FABRICS["xilinx"]

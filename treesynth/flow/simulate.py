@@ -9,13 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from treesynth.board import Board, find_board
 from treesynth.design import Design, Folder, load
 from treesynth.errors import CheckFailed, UserError
+from treesynth.flow.simulated_board import simulated_line
 from treesynth.flow.simulators import simulator_environment
 from treesynth.flow.tools import run_tool
+from treesynth.host import Device
 from treesynth.ir.probes import probe_rows
 
 logger = logging.getLogger(__name__)
+
+_BOARD_PROBES = 24  # a row takes thousands of clocks on a serial line
+_FAULTS_PER_ROW = 0.25
 
 
 def _run_bench(folder: Path, simulator: str, env: dict[str, str], waves: bool) -> dict[str, Any]:
@@ -29,6 +35,31 @@ def _run_bench(folder: Path, simulator: str, env: dict[str, str], waves: bool) -
     return json.loads(outcome.read_text())
 
 
+def _simulate_board(
+    design: Design, board: Board, data: Any, label: str | None, simulator: str | None
+) -> dict[str, Any]:
+    sample = None if data is None else design.sample(data, label)
+    x = probe_rows(design.model, most=_BOARD_PROBES) if sample is None else sample.x
+    with simulated_line(design, board, simulator) as line:
+        logger.info("Simulating %d rows over the serial line of %s", len(x), board.name)
+        device = Device(design, line, delay=0)
+        line.fault_rate = _FAULTS_PER_ROW / device.bytes_per_row
+        ((port, codes),) = device.codes(x).items()
+    mismatches = int((codes != design.codes(x)[port]).sum())
+    result = {
+        "passed": not mismatches,
+        "board": board.name,
+        "simulated": "netlist" if line.netlist else "Verilog",
+        "rows": len(x),
+        "line_faults": line.faults,
+        "requests_resent": device.link.resent,
+        "mismatches": mismatches,
+    }
+    if mismatches:
+        raise CheckFailed(f"the board top differs from its model on {mismatches} rows", result)
+    return result if sample is None else result | design.compare(sample)
+
+
 def simulate(
     design: Folder | Design,
     data: Any = None,
@@ -36,9 +67,17 @@ def simulate(
     label: str | None = None,
     simulator: str | None = None,
     waves: bool = False,
+    board: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Simulate the Verilog on the rows and on every threshold. Any mismatch raises CheckFailed."""
+    """Simulate the Verilog on the rows and on every threshold. Any mismatch raises CheckFailed.
+
+    With `board`, what `build` made is driven through its serial line, on which faults are injected.
+    """
     design = load(design)
+    if board is not None:
+        if waves:
+            raise UserError("--waves is for the core alone: drop it or --board")
+        return _simulate_board(design, find_board(board), data, label, simulator)
     if waves and design.folder is None:
         raise UserError("waveforms go into the build folder: save the design first")
     simulator, env = simulator_environment(simulator)
@@ -51,8 +90,8 @@ def simulate(
         for name, content in design.bench_files(x).items():
             (folder / name).write_bytes(content)
         outcome = _run_bench(folder, simulator, env, waves)
-        if waves:
-            design.add_files({"waves.fst": (folder / "waves.fst").read_bytes()})
+        if dumps := {path.name: path.read_bytes() for path in folder.glob("waves.*")}:
+            design.add_files(dumps)
 
     result: dict[str, Any] = {
         "passed": not outcome["mismatches"],
@@ -69,4 +108,4 @@ def simulate(
         )
     if sample is not None:  # the simulated answers are the model's, as just shown
         result |= design.compare(sample)
-    return result | ({"waves": str(Path(design.folder or "", "waves.fst"))} if waves else {})
+    return result | ({"waves": str(Path(design.folder or "", *dumps))} if dumps else {})

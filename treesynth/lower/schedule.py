@@ -22,9 +22,6 @@ class Schedule:
     levels: float
     """The slowest stage, in LUTs."""
 
-    def megahertz(self, fabric: Fabric) -> float:
-        return 1000 / (fabric.register_ns + max(1, self.levels) * fabric.level_ns)
-
 
 def last_uses(circuit: Circuit, schedule: Schedule) -> dict[Wire, int]:
     """The last stage that needs each wire. Outputs are needed after the last register."""
@@ -83,7 +80,7 @@ def make_schedule(
         flat = scheduler.fill(period)
         return Schedule(flat.stages, 0, flat.levels)
     if clock is not None:
-        fastest = Schedule((), 0, scheduler.slowest).megahertz(fabric)
+        fastest = fabric.megahertz(scheduler.slowest)
         if clock > fastest:
             raise UserError(
                 f"--clock {clock:g} is out of reach on {fabric.name}: with a register after "
