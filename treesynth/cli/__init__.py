@@ -1,5 +1,6 @@
 """The command line. Each command is a few lines over the Python call of the same name."""
 
+import gc
 import signal
 
 import click
@@ -25,4 +26,10 @@ def main() -> None:
     # Being told to stop unwinds like Ctrl-C, which ends any tool that is running.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    commands()
+    # A command is short and makes millions of objects. Searching them for cycles, above all while
+    # Python exits, would add a fifth to a large compile.
+    gc.disable()
+    try:
+        commands()
+    finally:
+        gc.freeze()

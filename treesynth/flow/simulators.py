@@ -36,10 +36,17 @@ def _home(simulator: str) -> Path:
     return user_data_path("treesynth") / simulator
 
 
+def _path_to(program: Path) -> dict[str, str]:
+    """A simulator calls its own helpers by name."""
+    return {"PATH": os.pathsep.join([str(program.parent), os.environ.get("PATH", "")])}
+
+
 def _usable(simulator: str, program: str) -> bool:
     if simulator != "verilator":
         return True
-    found = re.search(r"\d+\.\d+", run_tool("Verilator", [program, "--version"]))
+    found = re.search(
+        r"\d+\.\d+", run_tool("Verilator", [program, "--version"], env=_path_to(Path(program)))
+    )
     return bool(found) and float(found[0]) >= _OLDEST_VERILATOR  # type: ignore[index]
 
 
@@ -59,9 +66,7 @@ def simulator_environment(simulator: str | None) -> tuple[str, dict[str, str]]:
     """The simulator to use (by default Icarus, or else Verilator), and the PATH that finds it."""
     for name in [simulator] if simulator else PROGRAMS:
         if program := find_simulator(name):
-            return name, {
-                "PATH": os.pathsep.join([str(program.parent), os.environ.get("PATH", "")])
-            }
+            return name, _path_to(program)
     if simulator == "verilator":
         raise UserError(
             f"cocotb needs Verilator {_OLDEST_VERILATOR} or later, and none was found: "

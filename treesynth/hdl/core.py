@@ -5,7 +5,8 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib import wiring
 
-from treesynth.hdl.operations import Stage, expression
+from treesynth.hdl.operations import expression
+from treesynth.hdl.stage import Stage
 from treesynth.ir.circuit import (
     Add,
     Circuit,

@@ -1,40 +1,9 @@
 """How each operation of a Circuit is written in Amaranth."""
 
-from amaranth.hdl import Cat, Const, Mux, Signal, Value
+from amaranth.hdl import Const, Mux, Value
 
-from treesynth.ir.circuit import Add, AndOr, Greater, Lookup, Node, Select, Wire, Word, Xor
-
-
-class Stage:
-    """Where each wire's value is found during one clock."""
-
-    def __init__(self) -> None:
-        self._places: dict[Wire, tuple[Signal, int]] = {}
-
-    def hold(self, signal: Signal, wires: Word | range, first_bit: int = 0) -> None:
-        self._places |= {wire: (signal, bit) for bit, wire in enumerate(wires, first_bit)}
-
-    def __getitem__(self, word: Word) -> Value:
-        """The word in as few slices as possible, since each costs Amaranth time."""
-        parts: list[Value] = []
-        start = 0
-        while start < len(word):
-            end = start + 1
-            if word[start] < 2:
-                while end < len(word) and word[end] < 2:
-                    end += 1
-                parts.append(Const(sum(w << i for i, w in enumerate(word[start:end])), end - start))
-            else:
-                signal, first = self._places[word[start]]
-                while end < len(word) and word[end] > 1:
-                    other, bit = self._places[word[end]]
-                    if other is not signal or bit != first + end - start:
-                        break
-                    end += 1
-                whole = end - start == len(signal)
-                parts.append(signal if whole else signal[first : first + end - start])
-            start = end
-        return parts[0] if len(parts) == 1 else Cat(parts)
+from treesynth.hdl.stage import Stage
+from treesynth.ir.circuit import Add, AndOr, Greater, Lookup, Node, Select, Xor
 
 
 def expression(node: Node, stage: Stage) -> Value:

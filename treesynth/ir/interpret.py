@@ -14,7 +14,7 @@ _NODE = np.dtype([("cut", "f8"), ("column", "u4"), ("next", "u4")])
 
 
 @numba.njit(cache=True, nogil=True)
-def _descend(nodes, root, sure_steps, columns, start, at, active):  # type: ignore[no-untyped-def]
+def _descend(nodes, root, sure_steps, deeper, columns, start, at, active):  # type: ignore[no-untyped-def]
     """Walk a block of rows to their leaves, with no branch that depends on the data.
 
     Siblings are adjacent, and a leaf's cut is NaN so that it steps onto itself.
@@ -25,7 +25,7 @@ def _descend(nodes, root, sure_steps, columns, start, at, active):  # type: igno
             node = nodes[at[row]]
             at[row] = node.next + (columns[node.column, np.uint64(start + row)] <= node.cut)
     count = np.uint64(0)
-    for row in range(len(at)):
+    for row in range(len(at) * deeper):
         active[count] = row
         count += np.uint64(nodes[at[row]].next != at[row])
     while count:
@@ -44,10 +44,10 @@ def _walk(nodes, trees, values, outputs, columns, sums, reached):  # type: ignor
     """Add each tree's leaves to `sums`, and note them in `reached` unless that is empty."""
     block, active = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK + 1, np.uint32)
     for index in range(len(trees)):
-        root, sure_steps, first_value, first_output, width = trees[index]
+        root, sure_steps, deeper, first_value, first_output, width = trees[index]
         for start in range(0, columns.shape[1], _BLOCK):
             at = block[: min(_BLOCK, columns.shape[1] - start)]
-            _descend(nodes, root, sure_steps, columns, start, at, active)
+            _descend(nodes, root, sure_steps, deeper, columns, start, at, active)
             for k in range(width):
                 total = sums[outputs[first_output + k], start:]
                 for row in range(len(at)):
@@ -55,6 +55,17 @@ def _walk(nodes, trees, values, outputs, columns, sums, reached):  # type: ignor
             if len(reached):
                 for row in range(len(at)):
                     reached[index, start + row] = at[row]
+
+
+def _steps(tree: Tree) -> tuple[int, bool]:
+    """How many steps all rows take together, and whether some must then go on."""
+    level, steps = np.zeros(1, dtype=int), 0
+    while (
+        len(level := level[tree.signal[level] != LEAF])
+        and steps < len(tree.signal).bit_length() - 1
+    ):
+        level, steps = np.concatenate([tree.yes[level], tree.no[level]]), steps + 1
+    return steps, bool(len(level))
 
 
 class _Walker:
@@ -77,8 +88,7 @@ class _Walker:
             laid["cut"], laid["next"] = np.nan, root + np.arange(len(order))
             laid["cut"][branches], laid["column"][branches] = cut[signals], column[signals]
             laid["next"][branches] = root + 1 + 2 * np.searchsorted(inner, order[branches])
-            sure_steps = len(inner).bit_length()
-            layout.append((root, sure_steps, first_value, len(outputs), len(tree.outputs)))
+            layout.append((root, *_steps(tree), first_value, len(outputs), len(tree.outputs)))
             nodes.append(laid)
             origins.append(order)
             values.append(tree.values[order].ravel())
@@ -87,7 +97,7 @@ class _Walker:
         self.origin = np.concatenate(origins)
         self._arrays = (
             np.concatenate(nodes),
-            np.array(layout, dtype=np.int64).reshape(-1, 5),
+            np.array(layout, dtype=np.int64).reshape(-1, 6),
             np.concatenate(values),
             np.array(outputs, dtype=np.int64),
         )
@@ -157,7 +167,7 @@ class Interpreter:
         """The columns for each chunk of rows; chunks bound the memory."""
         first_computed = 2 * len(self._slot)
         count = first_computed + len(self._computed) + 1
-        step = int(np.clip(_CHUNK_CELLS // count, 4 * _BLOCK, 16 * _BLOCK))
+        step = int(np.clip(_CHUNK_CELLS // count, 4 * _BLOCK, 32 * _BLOCK))
         for start in range(0, max(len(rows), 1), step):
             part = rows[start : start + step]
             if (lacking := len(self.ensemble.features) - part.shape[1]) > 0:

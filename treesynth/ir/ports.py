@@ -4,6 +4,7 @@ Each format orders its values by an integer *rank*, which lets one search place 
 """
 
 from decimal import Decimal
+from functools import cache
 from typing import Literal
 
 import msgspec
@@ -16,6 +17,13 @@ def cast_values(values: np.ndarray, cast: Cast) -> np.ndarray:
     """Round as the source library does before it compares."""
     with np.errstate(over="ignore"):
         return values.astype(cast, copy=False).astype(np.float64, copy=False)
+
+
+@cache
+def _decimal_places(scale: float, offset: float) -> int:
+    """The places that write all of a port's values, if they are decimals with few places."""
+    places = max(-int(Decimal(repr(number)).as_tuple().exponent) for number in (scale, offset))
+    return places if 0 < places <= 9 and scale % 1 else 0
 
 
 class Fixed(msgspec.Struct, frozen=True, tag="fixed", tag_field="kind"):
@@ -50,14 +58,17 @@ class Fixed(msgspec.Struct, frozen=True, tag="fixed", tag_field="kind"):
         return self.min, self.max
 
     def value(self, ranks: np.ndarray) -> np.ndarray:
-        values = ranks * self.scale + self.offset
+        values = ranks * self.scale + self.offset if self.offset else ranks * float(self.scale)
         # 3 * 0.1 is not the 0.3 that a file holds, and a threshold may lie between the two.
-        places = max(-int(Decimal(repr(n)).as_tuple().exponent) for n in (self.scale, self.offset))
-        return np.round(values, places) if 0 < places <= 9 and self.scale % 1 else values
+        places = _decimal_places(self.scale, self.offset)
+        return values.round(places) if places else values
 
     def _codes(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return np.clip(np.floor((values - self.offset) / self.scale + 0.5), self.min, self.max)
+            codes = np.subtract(values, self.offset, dtype=np.float64)
+            codes /= self.scale
+        codes += 0.5
+        return np.floor(codes, out=codes).clip(self.min, self.max, out=codes)
 
     def carry(self, values: np.ndarray) -> np.ndarray:
         """The values as they arrive in the circuit."""

@@ -24,7 +24,9 @@ def at_most(builder: Builder, name: str, word: Word, limits: Iterable[int]) -> d
         return dict(zip(wanted, builder.table(name, word, rows)))
     # One LUT takes the low part's answer, and as many more bits as it has inputs left.
     step = builder.fabric.lut_inputs - 1
-    split = len(word) // 2 if len(word) > 1 + step * (1 + _CHAIN_STEPS) else len(word) - step
+    long = len(word) > 1 + step * (1 + _CHAIN_STEPS)
+    crowded = len(word) > 2 * step + 2 and len(wanted) >> len(word) // 2  # so halves are shared
+    split = len(word) // 2 if long or crowded else len(word) - step
     ones = (1 << split) - 1
     partial = [limit for limit in wanted if limit & ones != ones]
     highs = {limit >> split for limit in wanted} | {(limit >> split) - 1 for limit in partial}
