@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from treesynth.host import connect as connect
     from treesynth.host import predict as predict
     from treesynth.reduce.logic.estimator import LogicForestClassifier as LogicForestClassifier
+    from treesynth.reduce.refit.estimator import RefitClassifier as RefitClassifier
+    from treesynth.reduce.refit.estimator import RefitRegressor as RefitRegressor
     from treesynth.reduce.ssf.estimator import StumpEncoder as StumpEncoder
     from treesynth.reduce.ssf.estimator import StumpForestClassifier as StumpForestClassifier
     from treesynth.tour import demo as demo
@@ -38,6 +40,8 @@ _HOMES = {
     "setup": "flow.simulators",
     "Core": "hdl.core",
     "demo": "tour",
+    "RefitClassifier": "reduce.refit.estimator",
+    "RefitRegressor": "reduce.refit.estimator",
     "LogicForestClassifier": "reduce.logic.estimator",
     "StumpForestClassifier": "reduce.ssf.estimator",
     "StumpEncoder": "reduce.ssf.estimator",

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 from treesynth.errors import UserError, suggest
@@ -132,6 +133,11 @@ class Options:
                 "underscores, start with a letter, and avoid the ports' names"
             )
 
-    @property
+    @cached_property
     def fabric(self) -> Fabric:
-        return FABRICS[self.family]
+        """A board's own delays, or else its family's."""
+        if self.board is None:
+            return FABRICS[self.family]
+        from treesynth.board import find_board
+
+        return find_board(self.board).fabric

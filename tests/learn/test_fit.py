@@ -68,6 +68,7 @@ def test_an_id_is_not_learned_from():
     ("column", "cells", "message"),
     [
         ("y", ["yes", "no", ""], "row 3, column 'y': the label is missing"),
+        ("y", ["yes", "no", "No."], "has both 'No.' and 'no'"),
         ("y", ["yes"], "has 1 different values"),
         ("a", ["1", "2", "3", "four"], "'four' is not a number"),
         ("a", [f"name{i}" for i in range(400)], "looks like a name or a time"),

@@ -1,7 +1,9 @@
 """The command line. Each command is a few lines over the Python call of the same name."""
 
 import gc
+import io
 import signal
+import sys
 
 import click
 
@@ -26,6 +28,8 @@ def main() -> None:
     # Being told to stop unwinds like Ctrl-C, which ends any tool that is running.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names can hold more than the terminal does
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A command is short and makes millions of objects. Searching them for cycles, above all while
     # Python exits, would add a fifth to a large compile.
     gc.disable()

@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,7 @@ _XILINX = (
 
 @dataclass(frozen=True)
 class _Family:
-    recipes: tuple[str, ...]
-    """The smallest result counts."""
+    recipe: str
     lut: str
     flip_flop: str
     carry: str
@@ -31,14 +31,12 @@ class _Family:
 
 
 _FAMILIES = {
-    "ice40": _Family(("synth_ice40 -nobram",), "SB_LUT4", "SB_DFF.*", "SB_CARRY", 0.1),
-    "ecp5": _Family(
-        ("synth_ecp5 -nobram -nolutram -nowidelut",), "LUT4", "TRELLIS_FF", "CCU2C", 0.1
-    ),
+    "ice40": _Family("synth_ice40 -nobram", "SB_LUT4", "SB_DFF.*", "SB_CARRY", 0.1),
+    "ecp5": _Family("synth_ecp5 -nobram -nolutram -nowidelut", "LUT4", "TRELLIS_FF", "CCU2C", 0.1),
     "gowin": _Family(
-        ("synth_gowin -nobram -nolutram -nowidelut -noiopads",), r"LUT\d", "DFF.*", "ALU", 0.05
+        "synth_gowin -nobram -nolutram -nowidelut -noiopads", r"LUT\d", "DFF.*", "ALU", 0.05
     ),
-    "xilinx": _Family((_XILINX + " -nocarry", _XILINX), r"LUT\d|INV", "FD.*", "CARRY4", 0.125),
+    "xilinx": _Family(_XILINX, r"LUT\d|INV", "FD.*", "CARRY4", 0.125),
 }
 _FREE = {"$scopeinfo", "VCC", "GND"}
 Cell = dict[str, Any]
@@ -115,11 +113,15 @@ def _map(verilog: str, top: str, family: str, recipe: str) -> Usage:
     return _usage(list(module["cells"].values()), family)
 
 
+def _smallest(verilog: str, top: str, family: str) -> Usage:
+    """Xilinx is mapped with and without carry chains, and the smaller result counts."""
+    recipe = _FAMILIES[family].recipe
+    usage = _map(verilog, top, family, recipe)
+    if family != "xilinx" or not usage.carry_cells:
+        return usage
+    return min(_map(verilog, top, family, f"{recipe} -nocarry"), usage, key=lambda u: u.luts)
+
+
 def measure(verilog: str, top: str, families: tuple[str, ...] = ("xilinx",)) -> dict[str, Usage]:
-    jobs = [(family, recipe) for family in families for recipe in _FAMILIES[family].recipes]
     with ThreadPoolExecutor(2) as pool:
-        results = list(pool.map(lambda job: _map(verilog, top, *job), jobs))
-    return {
-        family: min((r for r, job in zip(results, jobs) if job[0] == family), key=lambda r: r.luts)
-        for family in families
-    }
+        return dict(zip(families, pool.map(partial(_smallest, verilog, top), families)))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from treesynth.errors import UserError, suggest
 from treesynth.ir.ensemble import Feature, Label
-from treesynth.rows.matching import distinct_labels, named_column
+from treesynth.rows.matching import distinct_labels, loose, named_column
 from treesynth.rows.table import Rows
 
 MOST_CLASSES = 256
@@ -25,6 +25,22 @@ class Schema:
     label: str | None
 
 
+def _spelled_once(rows: Rows, column: pd.Series) -> tuple[Label, ...]:
+    """The column's values. `Low` beside `low` may be a slip or a difference, so it is refused."""
+    values, first = distinct_labels(rows, column), dict[str, str]()
+    for value in values:
+        if (
+            isinstance(value, str)
+            and len(value) > 1
+            and first.setdefault(loose(value), value) != value
+        ):
+            raise UserError(
+                f"column {column.name!r} has both {first[loose(value)]!r} and {value!r}: "
+                "spell them alike if they mean the same, and further apart if not"
+            )
+    return values
+
+
 def _feature(rows: Rows, column: pd.Series) -> Feature:
     name, advice = str(column.name), "remove it, or pass --ignore with its name"
     if rows.is_numeric(column):
@@ -39,7 +55,7 @@ def _feature(rows: Rows, column: pd.Series) -> Feature:
                 f"column {name!r} looks like a row number or a time, not a feature: {advice}"
             )
         return Feature(name)
-    categories = distinct_labels(rows, column)
+    categories = _spelled_once(rows, column)
     if len(categories) > min(MOST_CATEGORIES, max(20, len(column) // 2)):
         raise UserError(
             f"column {name!r} has {len(categories)} different texts, such as {categories[0]!r}, "
@@ -51,7 +67,7 @@ def _feature(rows: Rows, column: pd.Series) -> Feature:
 def _classes(rows: Rows, column: pd.Series, task: str | None) -> tuple[Label, ...] | None:
     if task not in (None, *_TASKS):
         raise UserError(f"there is no task {task!r}; {suggest(task, _TASKS)}")
-    labels = distinct_labels(rows, column)
+    labels = _spelled_once(rows, column)
     if task is None and rows.is_numeric(column) and len(labels) > 2:
         if len(labels) > _MOST_NUMBERED_CLASSES or (rows.numbers(column) % 1 > 0).any():
             return None

@@ -31,9 +31,11 @@ class Sample:
         return Sample(self.x[rows], None if self.y is None else self.y[rows])
 
 
-def _loose(name: str) -> str:
-    """LightGBM turns spaces into underscores, and people change letter case."""
-    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFC", name).strip()).casefold()
+def loose(text: str) -> str:
+    """LightGBM turns spaces into underscores, and people vary letter case and final full stops."""
+    return (
+        re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", text).strip()).casefold().rstrip(".")
+    )
 
 
 def find_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int | None]:
@@ -42,9 +44,9 @@ def find_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int | None
     near: dict[str, list[int]] = {}
     for index, name in enumerate(names):
         if name not in taken:
-            near.setdefault(_loose(name), []).append(index)
+            near.setdefault(loose(name), []).append(index)
     spare = {name: found[0] for name, found in near.items() if len(found) == 1}
-    return [exact[name] if name in exact else spare.pop(_loose(name), None) for name in wanted]
+    return [exact[name] if name in exact else spare.pop(loose(name), None) for name in wanted]
 
 
 def named_column(rows: Rows, name: str) -> int:
@@ -88,7 +90,7 @@ def _indices(rows: Rows, column: pd.Series, known: Sequence[Label]) -> np.ndarra
     by_case: dict[str, list[int]] = {}
     for index, value in enumerate(known):
         by_number.setdefault(rows.number(value), index)
-        by_case.setdefault(_loose(str(value)), []).append(index)
+        by_case.setdefault(loose(str(value)), []).append(index)
 
     def find(cell: Any) -> float:
         text, number = str(cell).strip(), rows.number(cell)
@@ -96,7 +98,7 @@ def _indices(rows: Rows, column: pd.Series, known: Sequence[Label]) -> np.ndarra
             return by_text[text]
         if number is not None:
             return number if np.isnan(number) else by_number.get(number, len(known))
-        alike = by_case.get(_loose(text), [])
+        alike = by_case.get(loose(text), [])
         return alike[0] if len(alike) == 1 else len(known)
 
     codes, distinct = pd.factorize(column)
@@ -118,6 +120,10 @@ def feature_matrix(
     return matrix
 
 
+def _composed(cell: Any) -> str:
+    return unicodedata.normalize("NFC", str(cell).strip())
+
+
 def distinct_labels(rows: Rows, column: pd.Series) -> tuple[Label, ...]:
     """The labels in sorted order: as numbers if all are numbers, and otherwise as written."""
     cells = column.dropna().unique().tolist()
@@ -128,7 +134,7 @@ def distinct_labels(rows: Rows, column: pd.Series) -> tuple[Label, ...]:
         str(cell).strip().isalpha() for cell, n in zip(cells, numbers) if n == n
     ):
         return tuple(
-            sorted({cell if isinstance(cell, bool) else str(cell).strip() for cell in cells})
+            sorted({cell if isinstance(cell, bool) else _composed(cell) for cell in cells})
         )
     whole = all(number.is_integer() for number in present)
     return tuple(sorted({int(number) if whole else number for number in present}))

@@ -19,6 +19,7 @@ from treesynth.rows.text import is_title, read_text
 MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "none")
 _LABEL_NAMES = ("label", "class", "target")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?|true|false", re.I)
+_FIGURE = "[-+(]?[0-9][0-9.,' \u00a0\u202f]*[0-9][-)%]?"  # a number as accountants write it
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a thousand and more, or three decimals
 
 
@@ -88,7 +89,7 @@ class Rows:
         if isinstance(column.dtype, pd.CategoricalDtype):
             return False
         values, other = self._parse(column.iloc[:10_000])
-        figures = column.iloc[:10_000][other].astype(str).str.fullmatch(r"[-+]?\d[\d.,' ]*\d").sum()
+        figures = column.iloc[:10_000][other].astype(str).str.fullmatch(_FIGURE).sum()
         return bool(other.sum() - figures <= np.count_nonzero(~np.isnan(values)) + figures)
 
 
