@@ -5,6 +5,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections import defaultdict
 
@@ -20,6 +21,10 @@ from treesynth.flow.cells.physics import Physics
 
 OSU018 = os.environ.get("OSU018_LIB", "/usr/share/qflow/tech/osu018/osu018_stdcells.lib")
 PERIOD_NS = 100
+pytestmark = pytest.mark.skipif(
+    "CI" not in os.environ and not (shutil.which("sta") and os.path.exists(OSU018)),
+    reason="needs Debian's opensta and qflow-tech-osu018",
+)
 
 
 def structural_verilog(netlist):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 from support import assert_circuit_matches, make_data
 
 import treesynth
@@ -18,6 +19,7 @@ from treesynth.ir.ensemble import Ensemble, Feature, Test
 from treesynth.ir.interpret import Interpreter
 from treesynth.options import ENCODINGS, PARTITIONS
 from treesynth.reduce.logic.codes import Code
+from treesynth.reduce.logic.depths import forests_for
 from treesynth.reduce.logic.espresso import evaluate, minimise
 from treesynth.reduce.logic.groups import Group
 from treesynth.reduce.logic.pool import Pool
@@ -114,6 +116,18 @@ def test_deep_trees_are_judged_as_on_rows_that_they_never_saw():
     assert (votes.fitting == votes.labels[:, None]).mean() == pytest.approx(real, abs=0.02)
 
 
+def test_a_tree_cut_short_is_the_tree_grown_short():
+    x, y = make_data(classes=3, rows=500)
+    deep, short = (
+        import_model(DecisionTreeClassifier(max_depth=depth, random_state=0).fit(x, y)).ensemble
+        for depth in (None, 1)
+    )
+    (cut,) = forests_for(1, deep, x)
+    np.testing.assert_allclose(
+        Interpreter(cut).outputs(x), Interpreter(short).outputs(x), atol=1e-5
+    )
+
+
 @pytest.mark.parametrize("classes", [2, 5])
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_the_printed_function_of_the_library_s_trees_is_the_design(classes, encoding):
@@ -146,7 +160,7 @@ def test_groups_vote_and_report_their_true_accuracy(partition):
 
 
 def test_a_smaller_budget_keeps_fewer_groups():
-    design = treesynth.compile(*trained(3), method="logic", groups=6, max_luts=60, family="ice40")
+    design = treesynth.compile(*trained(3), method="logic", groups=6, max_luts=20, family="ice40")
     assert design.manifest["results"]["groups"] < 6
 
 

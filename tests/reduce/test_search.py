@@ -50,9 +50,18 @@ def test_a_boosted_model_is_reduced_with_its_loss_marked_unmeasured(method):
 @both
 def test_a_budget_of_luts_is_kept(method):
     rows = make_data(("integers",) * 4, rows=1000)
-    design = treesynth.fit(rows, method=method, max_luts=60, family="ice40", **SMALL)
+    design = treesynth.fit(rows, method=method, max_luts=60, family="ice40", trees=12)
     luts = measure(design.verilog, "model", ("ice40",))["ice40"].luts
     assert 15 < luts == design.manifest["results"]["measured_luts"] <= 60
+
+
+@both
+def test_one_missing_value_gets_a_code_whichever_row_it_is_in(method):
+    x, y = make_data(("integers",), rows=80)
+    for row in range(6):
+        holed = np.where(np.arange(80)[:, None] == row, np.nan, x)
+        design = treesynth.fit((holed, y), method=method, trees=3, depth=2)
+        assert "missing" in design.manifest["inputs"][0]
 
 
 @both

@@ -14,6 +14,7 @@ from treesynth.flow.cells.liberty import read_liberty
 from treesynth.flow.cells.library import Library, built_in
 from treesynth.flow.fpga import measure
 from treesynth.rows.matching import Sample
+from treesynth.rows.table import read_rows
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +45,8 @@ def report(
             "report maps designs to gates, and a memory engine is mostly RAM: "
             "`treesynth build DIR --board NAME` gives its size"
         )
-    samples = [None if data is None else each.sample(data, label) for each in designs]
+    rows = None if data is None else read_rows(data)
+    samples = [None if rows is None else each.sample(rows, label) for each in designs]
     reports = {}
     for place, (each, sample) in enumerate(zip(designs, samples), 1):
         name = str(each.folder or each.manifest["top"])

@@ -60,9 +60,14 @@ def split_rows(task: Task) -> Split:
     return Split(fitting, held, judges, forest.predict(judges.x), "training", measured=False)
 
 
+def all_rows(task: Task) -> np.ndarray:
+    """The rows that the ports must be able to carry."""
+    return np.vstack([sample.x for sample in (task.train, task.validation) if sample is not None])
+
+
 def with_declared_ports(task: Task) -> Ensemble:
     """The forest as it works on the values that the user's ports carry."""
-    x, _ = task.labelled()
+    x = all_rows(task)
     for index, port in task.declared.items():
         if not carries_missing(port) and np.isnan(x[:, index]).any():
             name = task.forest.features[index].name
@@ -131,11 +136,11 @@ class Search:
             outcome["choice"] = f"the most accurate design within {budget:,} LUTs"
         elif self._smallest is not None:
             chosen = self._smallest
-            outcome["choice"] = f"the smallest design within a loss of {self._points:g} points"
+            outcome["choice"] = f"the smallest design within a {self._points:g}-point loss"
         else:
             chosen, outcome["choice"] = ranked[0], "the most accurate design"
             if self._points is not None:
-                outcome["choice"] += f": none is surely within a loss of {self._points:g} points"
+                outcome["choice"] += f": none is surely within a {self._points:g}-point loss"
                 logger.warning("This is %s", outcome["choice"])
         ours, theirs = (
             float(np.mean(answers == split.judges.y))
@@ -182,7 +187,6 @@ class Search:
         if best is None:
             raise UserError(
                 f"--max-luts {budget} is out of reach: the smallest design of --method "
-                f"{self._task.options.method} takes {least:,} LUTs. Start from shallower trees, "
-                "or try --method refit"
+                f"{self._task.options.method} takes {least:,} LUTs"
             )
         return best

@@ -15,7 +15,9 @@ from typing import Any
 import numpy as np
 
 from treesynth.errors import UserError
+from treesynth.ir.ensemble import Ensemble
 from treesynth.reduce.logic.codes import Code
+from treesynth.reduce.logic.depths import forests_for, node_levels
 from treesynth.reduce.logic.espresso import require_pyeda
 from treesynth.reduce.logic.groups import Group, assemble, ballots
 from treesynth.reduce.logic.pool import Pool
@@ -34,11 +36,22 @@ _DEFAULT_GROUPS = 5  # where an option asks for groups without saying how many
 
 
 def reduce(task: Task) -> Reduction:
-    options, trees = task.options, len(task.forest.trees)
     require_pyeda()
-    split = split_rows(task)
-    if options.threshold is not None:
+    if task.options.threshold is not None:
         raise UserError("--threshold needs a probability, and --method logic gives only a class")
+    split, count, budget = split_rows(task), _group_count(task), task.options.max_luts
+    forest, search = with_declared_ports(task), Search(task, split, DEFAULT_LOSS)
+    if budget is None:
+        _Designs(task, split, forest).offer(search, count)
+    else:
+        for shallow in forests_for(budget, forest, task.labelled()[0][split.fitting]):
+            _Designs(task, split, shallow).offer(search, count)
+    return search.result()
+
+
+def _group_count(task: Task) -> int | None:
+    """None leaves the count to the search."""
+    options, trees = task.options, len(task.forest.trees)
     count = options.groups
     if count is None and (options.switchable or options.partition):
         count = min(_DEFAULT_GROUPS, trees)
@@ -46,31 +59,32 @@ def reduce(task: Task) -> Reduction:
         raise UserError(f"--groups {count} is more than the forest's {trees} trees")
     if options.switchable and count == 1:
         raise UserError("--switchable needs at least two groups")
-
-    designs, search = _Designs(task, split), Search(task, split, DEFAULT_LOSS)
-    if count is not None:
-        fewest = count if options.max_luts is None else 1 + options.switchable
-        for kept in range(fewest, count + 1):
-            search.follow(designs.growing(count, kept, trees))
-        return search.result()
-    search.follow(designs.growing(1, 1, trees))
-    if not search.satisfied:
-        for count in _GROUP_COUNTS:
-            search.follow(designs.growing(count, count, min(_MOST_TREES, trees)))
-    return search.result()
+    return count
 
 
 class _Designs:
-    def __init__(self, task: Task, split: Split) -> None:
-        self._options, self._forest, self._split = task.options, with_declared_ports(task), split
-        self._votes = collect_votes(replace(task, forest=self._forest), split)
+    def __init__(self, task: Task, split: Split, forest: Ensemble) -> None:
+        self._options, self._forest, self._split = task.options, forest, split
+        self._votes = collect_votes(replace(task, forest=forest), split)
         self._pool = Pool(self._votes)
         self._encoding = task.options.encoding or "binary"
         self._partition = task.options.partition or "diverse"
         self._code = Code.of(self._encoding, self._votes.classes)
         self._reduced: dict[tuple[int, int], list[Group]] = {}
 
-    def growing(self, count: int, kept: int, most_trees: int) -> Iterator[Candidate]:
+    def offer(self, search: Search, count: int | None) -> None:
+        options, trees = self._options, len(self._forest.trees)
+        if count is not None:
+            fewest = count if options.max_luts is None else 1 + options.switchable
+            for kept in range(fewest, count + 1):
+                search.follow(self._growing(count, kept, trees))
+            return
+        search.follow(self._growing(1, 1, trees))
+        if not search.satisfied:
+            for count in _GROUP_COUNTS:
+                search.follow(self._growing(count, count, min(_MOST_TREES, trees)))
+
+    def _growing(self, count: int, kept: int, most_trees: int) -> Iterator[Candidate]:
         """The best `kept` of `count` groups, with ever more trees on offer to each."""
         for offer in _GROUP_OFFERS if count > 1 else _FLAT_OFFERS:
             if count * offer <= most_trees:
@@ -96,9 +110,10 @@ class _Designs:
         answers = [ensemble.decide(totals + ensemble.bias) for totals in np.cumsum(cast, axis=0)]
 
         kept = [tree for group in groups for tree in group.trees]
+        depth = max((int(node_levels(forest.trees[tree]).max()) for tree in kept), default=0)
         cubes = sum(len(group.cover) for group in groups)
         facts: dict[str, Any] = {
-            "trees": {"kept": len(kept), "of": len(forest.trees)},
+            "trees": {"kept": len(kept), "of": len(forest.trees), "depth": depth},
             "groups": len(groups),
             "cubes": cubes,
         }

@@ -14,23 +14,23 @@ from treesynth.reduce.logic.pool import Pool
 _MOST_INPUTS = 12  # per output
 _PRIOR_ROWS = 4.0  # what the pool's linear model counts for, against the labels of a rare input
 _TIE_ROWS = 0.3  # an entry that wins fewer rows than this is a don't-care
-_VARIANTS = 20_000
+_VARIANTS = 20_000  # rows
 _SWAPPED = 0.3  # the share of a variant's votes that other trees cast
 _SHARPNESS = 4  # so that inputs are chosen to get the class right, not its probability
 _NOISE = 1e-3  # an input must remove this share of an output's error
 
 
 @numba.njit(cache=True, nogil=True)
-def _errors(cells, size, bits, gains):  # type: ignore[no-untyped-def]
+def _errors(cells, size, bits, gains, repeats):  # type: ignore[no-untyped-def]
     """For each input that could split the cells, the leave-one-out squared error of cell means."""
     errors = np.zeros(len(bits))
     for candidate in range(len(bits)):
         sums = np.zeros((2 * size, 3))
         for row, gain in enumerate(gains):
             cell = 2 * cells[row] + bits[candidate, row]
-            sums[cell, 0] += 1
-            sums[cell, 1] += gain
-            sums[cell, 2] += gain * gain
+            sums[cell, 0] += repeats[row]
+            sums[cell, 1] += repeats[row] * gain
+            sums[cell, 2] += repeats[row] * gain * gain
         for cell in range(len(sums)):
             rows, total, squares = sums[cell]
             if rows:
@@ -40,11 +40,13 @@ def _errors(cells, size, bits, gains):  # type: ignore[no-untyped-def]
     return errors
 
 
-def _support(bits: np.ndarray, gains: np.ndarray) -> tuple[list[int], np.ndarray]:
+def _support(
+    bits: np.ndarray, gains: np.ndarray, repeats: np.ndarray
+) -> tuple[list[int], np.ndarray]:
     """A greedy choice of inputs, and each row's cell in their table, first input highest."""
     support, cells, error = list[int](), np.zeros(len(gains), np.int64), np.inf
     while len(support) < min(_MOST_INPUTS, len(bits)):
-        errors = _errors(cells, 1 << len(support), bits, gains)
+        errors = _errors(cells, 1 << len(support), bits, gains, repeats)
         errors[support] = np.inf
         if errors[best := int(errors.argmin())] >= error * (1 - _NOISE):
             break
@@ -53,15 +55,17 @@ def _support(bits: np.ndarray, gains: np.ndarray) -> tuple[list[int], np.ndarray
     return support, cells
 
 
-def _beliefs(pool: Pool, trees: list[int], votes: np.ndarray) -> np.ndarray:
-    """For each row, the class shares among the labelled rows with the same votes, smoothed."""
+def _patterns(pool: Pool, trees: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct rows of votes, how often each occurs, and the belief in each class given it."""
+    votes = _with_variants(pool, trees)
     which = np.zeros(len(votes), np.int64)
     for column in votes.T:
-        _, first, which = np.unique(which * pool.votes.classes + column, True, True)
+        keys = which * pool.votes.classes + column
+        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
     counts, labels = _PRIOR_ROWS * pool.expected(trees, votes[first]), pool.votes.labels
     np.add.at(counts, (which[: len(labels)], labels), 1)
     counts = np.maximum(counts, 0) ** _SHARPNESS
-    return (counts / counts.sum(axis=1, keepdims=True))[which]
+    return votes[first], np.bincount(which), counts / counts.sum(axis=1, keepdims=True)
 
 
 def _with_variants(pool: Pool, trees: list[int]) -> np.ndarray:
@@ -83,8 +87,8 @@ def input_bits(votes: np.ndarray, code: Code) -> np.ndarray:
 
 def truth_table(pool: Pool, trees: list[int], code: Code) -> list[Cube]:
     """Rows that cannot conflict: each sets one output, for one setting of that output's inputs."""
-    votes = _with_variants(pool, trees)
-    bits, beliefs = np.ascontiguousarray(input_bits(votes, code).T), _beliefs(pool, trees, votes)
+    votes, repeats, beliefs = _patterns(pool, trees)
+    bits = np.ascontiguousarray(input_bits(votes, code).T)
     words, rows = code.words[beliefs.argmax(axis=1)], np.arange(len(beliefs))
 
     # A class is right only if its whole word is. So each output in turn is fitted to the rows
@@ -95,8 +99,8 @@ def truth_table(pool: Pool, trees: list[int], code: Code) -> list[Cube]:
         for setting in (False, True):
             words[:, output] = setting
             worth.append(beliefs[rows, code.decode(words)])
-        support, cells = _support(bits, gains := worth[1] - worth[0])
-        won = np.bincount(cells, gains)
+        support, cells = _support(bits, gains := worth[1] - worth[0], repeats)
+        won = np.bincount(cells, gains * repeats)
         words[:, output], tables[output] = won[cells] > 0, (support, won)
 
     cubes = []

@@ -14,7 +14,14 @@ import numpy as np
 from treesynth.errors import UserError
 from treesynth.ir.ensemble import Ensemble, Test
 from treesynth.ir.interpret import Interpreter
-from treesynth.reduce.search import Candidate, Search, Split, split_rows, with_declared_ports
+from treesynth.reduce.search import (
+    Candidate,
+    Search,
+    Split,
+    all_rows,
+    split_rows,
+    with_declared_ports,
+)
 from treesynth.reduce.ssf.grid import on_grids
 from treesynth.reduce.ssf.head import Answers, Head
 from treesynth.reduce.ssf.model import logistic_regression, stump_forest
@@ -55,7 +62,7 @@ def reduce(task: Task) -> Reduction:
     else:
         for bits in _PORT_BITS:
             logger.info("Weighing stumps on ports of up to %d bits", bits)
-            ported, rounded = on_grids(forest, stumps, x, bits)
+            ported, rounded = on_grids(forest, stumps, all_rows(task), bits)
             heads = _growing(Head(Answers(ported, rounded, x), y, classes))
             for limit, copy in zip(_WEIGHT_LIMITS, tee(heads, len(_WEIGHT_LIMITS))):
                 path = (_candidate(task, split, ported, rounded, head[limit]) for head in copy)
