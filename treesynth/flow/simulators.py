@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -36,16 +37,20 @@ def _home(simulator: str) -> Path:
     return user_data_path("treesynth") / simulator
 
 
-def _path_to(program: Path) -> dict[str, str]:
-    """A simulator calls its own helpers by name."""
-    return {"PATH": os.pathsep.join([str(program.parent), os.environ.get("PATH", "")])}
+def _environment(program: Path) -> dict[str, str]:
+    """A simulator calls its own helpers by name. Verilator's makefile also calls Python, which
+    must be this one, since cocotb points PYTHONPATH at its library."""
+    return {
+        "PATH": os.pathsep.join([str(program.parent), os.environ.get("PATH", "")]),
+        "MAKEFLAGS": "PYTHON3=" + shlex.quote(sys.executable).replace(" ", "\\ "),
+    }
 
 
 def _usable(simulator: str, program: str) -> bool:
     if simulator != "verilator":
         return True
     found = re.search(
-        r"\d+\.\d+", run_tool("Verilator", [program, "--version"], env=_path_to(Path(program)))
+        r"\d+\.\d+", run_tool("Verilator", [program, "--version"], env=_environment(Path(program)))
     )
     return bool(found) and float(found[0]) >= _OLDEST_VERILATOR  # type: ignore[index]
 
@@ -63,10 +68,10 @@ def find_simulator(simulator: str) -> Path | None:
 
 
 def simulator_environment(simulator: str | None) -> tuple[str, dict[str, str]]:
-    """The simulator to use (by default Icarus, or else Verilator), and the PATH that finds it."""
+    """The simulator to use (by default Icarus, or else Verilator), and its environment."""
     for name in [simulator] if simulator else PROGRAMS:
         if program := find_simulator(name):
-            return name, _path_to(program)
+            return name, _environment(program)
     if simulator == "verilator":
         raise UserError(
             f"cocotb needs Verilator {_OLDEST_VERILATOR} or later, and none was found: "
