@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from treesynth.errors import UserError, suggest
-from treesynth.fabrics import FABRICS, Fabric
+from treesynth.fabrics import Fabric, fabric_of_part
 
 # These go into constraint files, scripts and command lines, so none may hold anything but a name.
 Word = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_/:-]*\Z")]
@@ -52,7 +52,7 @@ class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
     @property
     def fabric(self) -> Fabric:
-        return FABRICS[self.family]
+        return fabric_of_part(self.family, self.device)
 
     @property
     def pins(self) -> dict[str, str]:

@@ -206,7 +206,9 @@ def load(folder: "Folder | Design") -> Design:
         manifest = json.loads((path / "manifest.json").read_bytes())
         if manifest["format"] != FORMAT:
             raise UserError(f"{path} has format {manifest['format']}; upgrade treesynth to open it")
-        Options(name=manifest["top"], family=manifest["family"])  # both go into tools' scripts
+        interfaces = tuple(manifest.get("interfaces", ()))
+        # These go into tools' scripts and the names of files.
+        Options(name=manifest["top"], family=manifest["family"], interface=interfaces)
         content = (path / MODEL_FILE).read_bytes()
         if hashlib.sha256(content).hexdigest() != manifest["model_sha256"]:
             raise ValueError(f"{MODEL_FILE} is not the one that the manifest describes")

@@ -17,7 +17,7 @@ HOPELESS = 1.5  # an estimate is never this many times too high
 _TOP_CELLS = 260  # the board top, less the register that holds a row
 _FULLEST = {"ice40": 0.95, "ecp5": 0.8, "gowin": 0.7, "xilinx": 0.8}  # and still sure to route
 _LIKELY_PORT_BITS = 7
-_LANES = (8, 4, 2, 1)
+_MOST_LANES = 8
 
 
 def cells_needed(estimate: Mapping[str, int], row_bits: int) -> int:
@@ -53,7 +53,7 @@ def engine_for(
     board: Board, program: Program, wanted: Mapping[str, int], lanes: int | None = None
 ) -> Capacity:
     """The engine with the most lanes that fits. If none does, the error gives the figures."""
-    useful = [count for count in _LANES if count <= max(1, len(program.model.trees))]
+    useful = range(min(_MOST_LANES, max(1, len(program.model.trees))), 0, -1)
     for count in [lanes] if lanes else useful:
         capacity = program.capacity(count, wanted)
         estimate = capacity.estimate(board.fabric)

@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 _USB_SECONDS = 0.25  # how long an adapter and a busy host may sit on a reply
 _SLOWEST_HERTZ = 12e6  # on a slower board, more requests have to be sent twice
 _FRUITLESS_TRIES = 8
+_BABBLE_BYTES = 16_384  # late replies may come first, but a line that never stops is not heard out
 
 
 class Line(Protocol):
@@ -36,7 +37,7 @@ class Line(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
-class _Shape(NamedTuple):
+class Shape(NamedTuple):
     """The payloads of a command, and the clocks that the board takes over it."""
 
     request_bits: int = 0
@@ -51,7 +52,7 @@ class Link:
         self._line, self._delay, self._next_tag = line, delay, 0
         self.resent = 0
 
-    def exchange(self, command: Command, payloads: Sequence[int], shape: _Shape) -> list[int]:
+    def exchange(self, command: Command, payloads: Sequence[int], shape: Shape) -> list[int]:
         """The reply to each request.
 
         A batch is finished before the next starts, and the two share no tag. The line keeps its
@@ -66,7 +67,7 @@ class Link:
             replies += [found[tag] for tag in tags]
         return replies
 
-    def _batch(self, command: Command, requests: dict[int, int], shape: _Shape) -> dict[int, int]:
+    def _batch(self, command: Command, requests: dict[int, int], shape: Shape) -> dict[int, int]:
         # The board holds one request at a time, so each is padded to last as long as its answer.
         byte_seconds, reply_bytes = 10 / self._line.baudrate, protocol.frame_bytes(shape.reply_bits)
         busy = math.ceil(1.1 * reply_bytes + shape.clocks / _SLOWEST_HERTZ / byte_seconds)
@@ -80,15 +81,14 @@ class Link:
         while frames:
             self._line.write(b"".join(frames.values()))
             self._line.flush()
-            received, waiting = b"", len(frames)
-            # Bytes that are no reply may come first, but a line that babbles is not heard out.
-            while frames and len(received) < 2 * protocol.WINDOW * reply_bytes:
-                if not (more := self._line.read(max(1, waiting * reply_bytes - len(received)))):
+            tail, heard, waiting = b"", 0, len(frames)
+            while frames and heard < _BABBLE_BYTES:
+                if not (more := self._line.read(len(frames) * reply_bytes - len(tail))):
                     break
-                received += more
-                for tag, payload in protocol.decode(received, command, shape.reply_bits):
+                for tag, payload in protocol.decode(tail + more, command, shape.reply_bits):
                     if frames.pop(tag, None):
                         found[tag] = payload
+                tail, heard = (tail + more)[1 - reply_bytes :], heard + len(more)
             self.resent += len(frames)
             fruitless = fruitless + 1 if len(frames) == waiting else 0
             if fruitless == _FRUITLESS_TRIES:
@@ -118,12 +118,12 @@ class Device:
                 self._load(image.words())
             answer_bits = index_bits(capacity.classes) if capacity.classes else capacity.score_bits
             self._lsbs: list[int] | None = image.lsbs
-            self._shape = _Shape(capacity.features * capacity.bits, answer_bits, image.latency)
+            self._shape = Shape(capacity.features * capacity.bits, answer_bits, image.latency)
         else:
             classes = manifest.get("classes")
             answer_bits = index_bits(len(classes)) if classes else manifest["output"]["bits"]
             self._lsbs = None
-            self._shape = _Shape(row_bits(manifest), answer_bits, manifest["latency"])
+            self._shape = Shape(row_bits(manifest), answer_bits, manifest["latency"])
 
     @property
     def bytes_per_row(self) -> int:
@@ -144,14 +144,14 @@ class Device:
         return {port: np.array(codes, dtype=np.int64)}
 
     def _identify(self) -> tuple[int, Capacity | None]:
-        (reply,) = self.link.exchange(Command.IDENTIFY, [0], _Shape(0, protocol.IDENTIFY_BITS))
+        (reply,) = self.link.exchange(Command.IDENTIFY, [0], Shape(0, protocol.IDENTIFY_BITS))
         descriptor, identity = divmod(reply, 1 << 32)
         return identity, Capacity.described_by(descriptor) if descriptor else None
 
     def _load(self, words: list[int]) -> None:
         logger.info("Loading %d words into the board's memory engine", len(words))
-        self.link.exchange(Command.LOAD_START, [0], _Shape())
-        self.link.exchange(Command.LOAD_WORD, words, _Shape(WORD_BITS))
+        self.link.exchange(Command.LOAD_START, [0], Shape())
+        self.link.exchange(Command.LOAD_WORD, words, Shape(WORD_BITS))
         if self._identify()[0] != identity_of(self.design.manifest):
             raise CheckFailed("the load failed its check, and the board now holds no model")
 

@@ -13,6 +13,7 @@ from treesynth.errors import CheckFailed, UserError
 from treesynth.flow.tools import run_tool, run_yosys
 
 NETLIST = "netlist.v"
+_WORDS = {"block_rams": "block RAMs", "flip_flops": "flip-flops"}
 # The tools are Python packages, whose scripts need not be on PATH.
 _RUN_SCRIPT = (
     "import sys; from importlib.metadata import entry_points; sys.argv.pop(0); "
@@ -152,11 +153,11 @@ def route(board: Board, megahertz: float, seed: int, folder: Path) -> tuple[Util
         if not crowded and all(r["used"] <= r["available"] for r in usage.values()):
             raise
         figures = (
-            f"{r['used']:,} of {r['available']:,} {n.replace('_', ' ')}" for n, r in usage.items()
+            f"{r['used']:,} of {r['available']:,} {_WORDS.get(n, n)}" for n, r in usage.items()
         )
         raise DoesNotFit(f"packed, it takes {', '.join(figures)}", {"utilisation": usage}) from None
     clocks = json.loads((folder / "report.json").read_text())["fmax"].values()
-    return utilisation(), round(min(clock["achieved"] for clock in clocks), 1)
+    return utilisation(), min(clock["achieved"] for clock in clocks)
 
 
 def pack(board: Board, folder: Path) -> bytes:

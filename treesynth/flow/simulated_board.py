@@ -17,7 +17,7 @@ from treesynth.board import Board
 from treesynth.design import Design
 from treesynth.errors import CheckFailed, UserError
 from treesynth.flow.place import NETLIST
-from treesynth.flow.record import Record, board_module, read_record, record_name
+from treesynth.flow.record import Record, board_module, last_record
 from treesynth.flow.simulators import simulator_environment
 from treesynth.flow.tools import run_tool, run_yosys
 
@@ -96,7 +96,7 @@ def simulated_line(
     design: Design, board: Board, simulator: str | None = None
 ) -> Iterator[SimulatedLine]:
     """The serial line of what `build` made for a board."""
-    if (record := read_record(design, record_name(design, board))) is None:
+    if (record := last_record(design, board)) is None:
         raise UserError(f"there is no build for this board yet: run `build --board {board.name}`")
     simulator, env = simulator_environment(simulator)
     with (

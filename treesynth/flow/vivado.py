@@ -1,6 +1,12 @@
 """A Vivado project, for the parts that no pip-installed tool can place."""
 
+import logging
+
 from treesynth.board import Board
+from treesynth.design import Design
+from treesynth.flow.record import Files, Record, board_module
+
+logger = logging.getLogger(__name__)
 
 
 def _constraints(board: Board) -> str:
@@ -16,7 +22,12 @@ def _constraints(board: Board) -> str:
     return "\n".join([*lines, ""])
 
 
-def project_files(board: Board, top: str, sources: list[str]) -> dict[str, str]:
+def make_project(design: Design, board: Board, sources: dict[str, str]) -> tuple[Record, Files]:
+    top = board_module(design, board)
+    if (megahertz := design.manifest["estimate"]["megahertz"]) < board.clock_mhz:
+        logger.warning(
+            "The estimate is only %d MHz: compile with --board %s", megahertz, board.name
+        )
     script = f"""\
 # Builds {top}.bit. treesynth has not placed this design. In this folder, run:
 #     vivado -mode batch -source {top}.tcl
@@ -35,4 +46,5 @@ if {{[get_property SLACK [get_timing_paths]] < 0}} {{
 }}
 write_bitstream -force {top}.bit
 """
-    return {f"{top}.tcl": script, f"{top}.xdc": _constraints(board)}
+    result = {"placed": False, "project": f"{top}.tcl", "clock_mhz": board.clock_mhz}
+    return result, {f"{top}.tcl": script.encode(), f"{top}.xdc": _constraints(board).encode()}

@@ -66,10 +66,10 @@ class AxiLite(wiring.Component):
         clock_from_bus(m, self)
         m.submodules.core = core
         busy, done = Signal(), Signal()
-        answer, scores = Signal(len(answer_of(core))), Signal(len(scores_of(core)))
+        result = Signal(len(answer_of(core)) + len(scores_of(core)))
+        answer, scores = result[: len(answer_of(core))], result[len(answer_of(core)) :]
         with m.If(core.out_valid & busy):
-            m.d.sync += [answer.eq(answer_of(core)), scores.eq(scores_of(core))]
-            m.d.sync += [busy.eq(0), done.eq(1)]
+            m.d.sync += [result.eq(Cat(answer_of(core), scores_of(core))), busy.eq(0), done.eq(1)]
 
         ready = core.in_ready & ~busy
         descriptor = Const(core.capacity.descriptor if core.capacity else 0, 64)

@@ -2,23 +2,24 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Signal, signed
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 LEAST_DIVISOR = 8
 
 
-def _ticks(m: Module, divisor: int, running: Signal, first: int) -> Any:
-    """True `first` clocks after `running` rises, and then once in every `divisor`."""
-    timer = Signal(signed(divisor.bit_length() + 1))  # its sign needs no comparator
-    with m.If(~running):
-        m.d.sync += timer.eq(first - 2)
-    with m.Elif(timer[-1]):
-        m.d.sync += timer.eq(divisor - 2)
-    with m.Else():
-        m.d.sync += timer.eq(timer - 1)
-    return timer[-1]
+def _ticks(m: Module, divisor: int, running: Signal, first: int) -> Signal:
+    """True on clock number `first` of `running`, and then once in every `divisor`."""
+    timer = Signal(range(divisor))
+    wraps = Signal()
+    tick = Signal()
+    m.d.sync += [
+        timer.eq(Mux(wraps | ~running, 0, timer + 1)),
+        wraps.eq(running & (timer == divisor - 2)),
+        tick.eq(running & (timer == first - 2)),
+    ]
+    return tick
 
 
 class Receiver(wiring.Component):
