@@ -47,30 +47,26 @@ def measure(case, options, shared, scratch):
     ours = command("predict", folder, test)["predictions"]
     differing = int((model.predict(pd.read_csv(test).iloc[:, :-1]) != ours).sum())
     size = command("report", folder, "--family", "xilinx")["fpga"]["xilinx"]
-    return size | {"differing": differing, "rows": len(ours), "built": built}
+    return size | {"differing": differing, "rows": len(ours), "latency": built["latency"]}
 
 
 def table(name, shared, scratch):
     options, theirs = BUILDS[name]
-    print(
-        f"\n| Model | Test rows that differ | Agreement | LUTs | Estimate | Flip-flops | Clocks | conifer ({theirs}) |"
-    )
-    print("|---" * 8 + "|")
+    print("\n| Model | Compiler | Agreement | LUTs | Flip-flops | Clocks |\n" + "|---" * 6 + "|")
     ratios = []
     for _, case in pd.read_csv(shared / "yardstick" / "conifer.tsv", sep="\t").iterrows():
         ours = measure(case, options, shared, scratch)
         luts, flip_flops = case[f"{theirs}_luts"], case[f"{theirs}_flip_flops"]
         ratios.append((luts / ours["luts"], flip_flops / ours["flip_flops"]))
-        print(
-            f"| {case.set} | {ours['differing']} of {ours['rows']:,} "
-            f"| {1 - ours['differing'] / ours['rows']:.2%} | {ours['luts']:,} "
-            f"| {ours['built']['estimate']['luts']:,} | {ours['flip_flops']:,} | {ours['built']['latency']} "
-            f"| {case[f'{theirs}_agreement']:.2f}%, {luts:,} LUTs, {flip_flops:,} flip-flops, {case.clocks} clocks |",
-            flush=True,
-        )
+        share = 1 - ours["differing"] / ours["rows"]
+        agreement = f"{share:.2%} ({ours['differing']} of {ours['rows']:,} differ)"
+        size = f"{ours['luts']:,} | {ours['flip_flops']:,} | {ours['latency']}"
+        print(f"| {case.set} | treesynth | {agreement} | {size} |")
+        size = f"{luts:,} | {flip_flops:,} | {case.clocks}"
+        print(f"| | conifer, {theirs} | {case[f'{theirs}_agreement']:.2f}% | {size} |", flush=True)
     luts, flip_flops = map(geometric_mean, zip(*ratios))
     print(
-        f"\nGeometric means: {luts:.1f} times fewer LUTs, and {flip_flops:.1f} times fewer flip-flops."
+        f"\nGeometric means: {luts:.1f} times fewer LUTs, {flip_flops:.1f} times fewer flip-flops."
     )
 
 

@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -71,6 +73,20 @@ def test_a_failed_write_leaves_the_earlier_build_whole(designs, failure, tmp_pat
     with pytest.raises(type(failure)):
         designs[1].save(tmp_path)
     assert contents(tmp_path) == before
+
+
+def test_ctrl_c_while_files_are_renamed_waits_for_the_last(designs, tmp_path, monkeypatch):
+    whole, rename = contents(designs[1].save(tmp_path / "whole").folder), os.replace
+    designs[0].save(tmp_path / "build")
+
+    def interrupted(source, target):
+        signal.raise_signal(signal.SIGINT)
+        rename(source, target)
+
+    monkeypatch.setattr(os, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        designs[1].save(tmp_path / "build")
+    assert contents(tmp_path / "build") == whole
 
 
 def test_two_runs_into_one_folder_leave_one_whole_build(designs, tmp_path):
