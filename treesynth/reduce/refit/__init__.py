@@ -1,0 +1,120 @@
+"""`--method refit`: train a network of LUT-sized tables, with the forest as its teacher."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from treesynth.reduce.narrow import narrow
+from treesynth.reduce.refit.course import FEWEST_ROWS, Course
+from treesynth.reduce.refit.sizing import Sizer
+from treesynth.reduce.refit.student import Student
+from treesynth.reduce.task import Reduction, Task
+
+logger = logging.getLogger(__name__)
+
+_DEFAULT_LOSS = 1.0
+_FIRST_LUTS, _GROWTH = 8, 2
+_MOST_LUTS = 4096  # past this, the rows that a teacher can make are learnt by heart
+_LUTS_PER_ROW = 0.5
+_HOPEFUL_LOSS = 1.0  # the points that full training may win back from a brief one
+_PATIENCE = 3
+
+
+def reduce(task: Task) -> Reduction:
+    # One thread, so that sums keep their order and the design does not depend on the machine's cores.
+    with threadpool_limits(1):
+        course, options = Course(task), task.options
+        if options.max_luts is not None:
+            return _within_luts(task, course, options.max_luts)
+        allowed = _DEFAULT_LOSS if options.max_loss is None else options.max_loss
+        return _within_loss(task, course, allowed)
+
+
+def _useful_luts(course: Course) -> int:
+    return int(np.clip(_LUTS_PER_ROW * course.rows, 8 * _FIRST_LUTS, _MOST_LUTS))
+
+
+def _facts(course: Course, student: Student) -> dict[str, Any]:
+    teacher = {name: round(share, 2) for name, share in course.teacher.shares.items()}
+    return {"tables": student.tables, "head": str(student.head), "teacher": teacher}
+
+
+def _within_luts(task: Task, course: Course, budget: int) -> Reduction:
+    sizer, luts, repeats = Sizer(task), min(budget, _useful_luts(course)), course.worth_repeating
+    head, rehearsed = sizer.choose_head(course.rehearsal if repeats else course.lessons, luts)
+    lessons = course.complete_lessons if repeats else course.lessons
+    student = sizer.train(lessons, head, luts, measured=2 * luts > budget)
+    if (used := sizer.trim(student, budget)) is None:
+        return _constant(course, student, budget)
+    model = student.ensemble()
+    judged = course.judges.facts(rehearsed.ensemble() if repeats else model)
+    if repeats:
+        judged["judged_on"] += "; of a brief rehearsal, since the design then learnt from all rows"
+    return Reduction(model, _facts(course, student) | {"measured_luts": used} | judged)
+
+
+def _constant(course: Course, student: Student, budget: int) -> Reduction:
+    """One answer for every row, for a budget that cannot even hold the outputs' logic."""
+    logger.warning("%d LUTs are too few for any logic, so the design has one answer", budget)
+    model, lessons = student.ensemble(), student.lessons
+    usual = lessons.wanted.mean(axis=1).astype(float)
+    if lessons.classes is None:
+        bias = usual * lessons.spread + lessons.mean
+    else:
+        bias = np.eye(len(usual))[usual.argmax()][-len(model.bias) :]
+    model = model.replace(signals=(), trees=(), bias=tuple(bias.tolist()), scale=1.0)
+    facts = {"tables": 0, "head": "a constant: the budget holds no more"}
+    return Reduction(model, facts | course.judges.facts(model))
+
+
+def _within_loss(task: Task, course: Course, allowed: float) -> Reduction:
+    """Double the size until the loss is small enough, then try once between the last two sizes."""
+    sizer, judges, lessons = Sizer(task), course.judges, course.lessons
+
+    def attempt(luts: int) -> tuple[float, Student]:
+        head, student = sizer.choose_head(lessons, luts)
+        if judges.loss(student.ensemble()) <= allowed + _HOPEFUL_LOSS:
+            student = sizer.train(lessons, head, luts, measured=False)
+        loss = judges.loss(student.ensemble())
+        logger.info("About %d LUTs lose %.2f points, and %g are allowed", luts, loss, allowed)
+        return loss, student
+
+    luts, attempts = _FIRST_LUTS, list[tuple[float, Student]]()
+    while luts <= _useful_luts(course):
+        attempts.append(attempt(luts))
+        losses = [loss for loss, _ in attempts]
+        if losses[-1] <= allowed:
+            if (
+                luts > _FIRST_LUTS
+                and (between := attempt(round(luts / _GROWTH**0.5)))[0] <= allowed
+            ):
+                attempts.append(between)
+            student = attempts[-1][1]
+            model = student.ensemble()
+            return Reduction(model, _facts(course, student) | judges.facts(model))
+        if len(losses) - 1 - np.argmin(losses) >= _PATIENCE:
+            break
+        luts *= _GROWTH
+    return _fall_back(task, course, allowed, *min(attempts, key=lambda pair: pair[0]))
+
+
+def _fall_back(
+    task: Task, course: Course, allowed: float, loss: float, closest: Student
+) -> Reduction:
+    """The narrowed forest, which differs from the forest on no more rows than may be lost."""
+    reason = f"refitting loses {loss:.2f} points at best, and {allowed:g} are allowed"
+    forest = task.forest
+    if forest.classes is None and task.options.max_loss is None:
+        logger.warning("The design is the closest one found: %s", reason)
+        facts = _facts(course, closest) | course.judges.facts(closest.ensemble())
+        return Reduction(closest.ensemble(), {"delivered": f"the closest design: {reason}"} | facts)
+    if forest.classes is None or course.rows < FEWEST_ROWS or not allowed:
+        logger.warning("The design is the whole forest: %s", reason)
+        return Reduction(forest, {"delivered": f"the whole forest, since {reason}"})
+    logger.warning("The design is the narrowed forest: %s", reason)
+    narrowed = narrow(task, max(0.5, 1 - allowed / 100))
+    delivered = {"delivered": f"the narrowed forest, since {reason}"}
+    return replace(narrowed, facts=delivered | narrowed.facts)

@@ -1,0 +1,203 @@
+"""Which rows teach and which rows judge, and how a design is scored on the judges."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from treesynth.errors import UserError, suggest
+from treesynth.ir import quality
+from treesynth.ir.ensemble import Ensemble, apply_link
+from treesynth.ir.interpret import Interpreter
+from treesynth.learn.forest import train_forest
+from treesynth.reduce.refit.inputs import Inputs
+from treesynth.reduce.refit.lessons import Lessons, make_lessons
+from treesynth.reduce.refit.teacher import Teacher
+from treesynth.reduce.task import Task
+from treesynth.rows.matching import Sample
+
+logger = logging.getLogger(__name__)
+
+FEWEST_ROWS = 40  # below this, no row can be spared
+_HELD_SHARE, _MOST_HELD = 0.2, 4000
+_UNMISSED_SHARE = 0.1  # holding out less than this costs too little to train again for
+_ROWS_PER_ROW, _MOST_LESSONS, _REHEARSAL_LESSONS = 80, 262_144, 65_536
+_STAND_IN_TREES = 40
+
+
+def class_weights(task: Task, y: np.ndarray) -> np.ndarray:
+    """From --class-weight, --aim and --threshold together."""
+    options, forest = task.options, task.forest
+    if forest.classes is None:
+        if options.class_weight or options.aim:
+            raise UserError(
+                "--class-weight and --aim are for classifiers, and this is a regression"
+            )
+        return np.ones(1)
+    names, weights = list(map(str, forest.classes)), np.ones(len(forest.classes))
+    for name, weight in options.class_weight.items():
+        if str(name) not in names:
+            raise UserError(
+                f"--class-weight: there is no class {name!r}; {suggest(str(name), names)}"
+            )
+        if not 0 < weight < np.inf:
+            raise UserError(
+                f"--class-weight: the weight of {name!r} must be positive, not {weight}"
+            )
+        weights[names.index(str(name))] = weight
+    if options.aim == "balanced-accuracy":
+        weights /= np.maximum(np.bincount(y, minlength=len(names)), 1)
+    if len(names) == 2 and forest.link in ("identity", "sigmoid"):
+        chance = float(apply_link(forest.link, np.array(forest.cutoff * forest.scale)))
+        if 0 < chance < 1:
+            weights *= [chance, 1 - chance]
+    return weights
+
+
+@dataclass(frozen=True)
+class Judges:
+    rows: Sample
+    forest_answers: np.ndarray
+    origin: str
+    classes: tuple | None
+    weights: np.ndarray
+
+    def score(self, answers: np.ndarray) -> float:
+        """Accuracy under the class weights, or R squared."""
+        assert self.rows.y is not None
+        if self.classes is None:
+            return quality.score(answers, self.rows.y, False)
+        return float(np.average(answers == self.rows.y, weights=self.weights[self.rows.y]))
+
+    def loss(self, model: Ensemble) -> float:
+        """In points, against the forest."""
+        answers = Interpreter(model).predict(self.rows.x)
+        return 100 * (self.score(self.forest_answers) - self.score(answers))
+
+    def facts(self, model: Ensemble) -> dict[str, Any]:
+        y, answers = self.rows.y, Interpreter(model).predict(self.rows.x)
+        assert y is not None
+        classifies = self.classes is not None
+        name = quality.score_name(classifies)
+        scores = {
+            "rows": len(y),
+            name: quality.score(answers, y, classifies),
+            f"source_{name}": quality.score(self.forest_answers, y, classifies),
+        }
+        facts: dict[str, Any] = {"judged_on": self.origin, "judged": scores}
+        if self.classes is not None:
+            if np.ptp(self.weights):
+                scores["weighted_accuracy"] = self.score(answers)
+                scores["source_weighted_accuracy"] = self.score(self.forest_answers)
+            for key, given in (("recall", answers), ("source_recall", self.forest_answers)):
+                facts[key] = {
+                    str(self.classes[k]): float(np.mean(given[y == k] == k)) for k in np.unique(y)
+                }
+        return facts
+
+
+class Course:
+    """A task's teachers, lessons and judges, each made when first needed. No budget enters."""
+
+    def __init__(self, task: Task) -> None:
+        if task.train is None or not len(task.train):
+            raise UserError("--method refit needs typical rows: pass --data")
+        self._task, self._seed = task, task.options.seed
+        self._labelled = task.train.y is not None
+        self._rows = self._with_labels(task.train)
+        assert self._rows.y is not None
+        self._weights = class_weights(task, self._rows.y)
+        self._inputs = Inputs.of(task.forest, self._rows.x, task.declared)
+        self._held = np.zeros(len(self._rows), bool)
+        if task.validation is None and len(self._rows) >= FEWEST_ROWS:
+            order = np.random.default_rng(self._seed).permutation(len(self._rows))
+            order = order[np.argsort(self._rows.y[order], kind="stable")]
+            step = round(1 / min(_HELD_SHARE, _MOST_HELD / len(order)))
+            self._held[order[step - 1 :: step]] = True
+            if task.forest.classes is not None:  # every class keeps a row to train on
+                self._held[order[np.unique(self._rows.y[order], return_index=True)[1]]] = False
+
+    def _with_labels(self, rows: Sample) -> Sample:
+        """Rows without labels get the forest's, so that a loss is a share of disagreement."""
+        if rows.y is not None:
+            return rows
+        return Sample(rows.x, Interpreter(self._task.forest).predict(rows.x))
+
+    @property
+    def rows(self) -> int:
+        return len(self._rows)
+
+    @property
+    def worth_repeating(self) -> bool:
+        """Whether so many rows were held out that a last training should take them in."""
+        return bool(self._held.mean() > _UNMISSED_SHARE)
+
+    @cached_property
+    def _fitting(self) -> Sample:
+        return self._rows[~self._held] if self._held.any() else self._rows
+
+    @cached_property
+    def _unbiased_forest(self) -> Ensemble:
+        """The forest has seen the held-out labels and would pass them on, so another stands in."""
+        forest, rows = self._task.forest, self._fitting
+        assert rows.y is not None
+        complete = forest.classes is None or len(np.unique(rows.y)) == len(forest.classes) > 1
+        if not (self._held.any() and self._labelled and complete):
+            return forest
+        settings = {"trees": _STAND_IN_TREES, "seed": self._seed}
+        return train_forest(forest.features, forest.classes, rows.x, rows.y, **settings)[0]
+
+    @cached_property
+    def judges(self) -> Judges:
+        task, forest = self._task, self._task.forest
+        if task.validation is not None:
+            rows, origin = self._with_labels(task.validation), "validation rows"
+            answers = Interpreter(forest).predict(rows.x)
+            origin += ", against the forest's answers" * (task.validation.y is None)
+        elif not self._held.any():
+            rows, origin = self._rows, "training rows, too few to spare: the loss is unmeasured"
+            answers = Interpreter(forest).predict(rows.x)
+        elif not self._labelled:
+            rows, origin = self._rows[self._held], "held-out rows, against the forest's answers"
+            answers = Interpreter(forest).predict(rows.x)
+        else:
+            rows, totals = self._rows[self._held], task.out_of_bag
+            answers = Interpreter(self._unbiased_forest).predict(rows.x)
+            origin = "held-out rows, against a new forest: the loss to yours is unmeasured"
+            if totals is not None and (unseen := ~np.isnan(totals[self._held, 0])).any():
+                answers[unseen] = forest.decide(totals[self._held][unseen])
+                origin = "held-out rows, the forest out of bag"
+        return Judges(rows, answers, origin, forest.classes, self._weights)
+
+    @cached_property
+    def teacher(self) -> Teacher:
+        """It has not seen the judges."""
+        logger.info("Training the teacher")
+        shares = None if self._labelled else {"forest": 1.0}
+        teacher = Teacher.of(self._unbiased_forest, self._fitting, self._seed, shares)
+        if teacher.helpers:
+            teacher.blend(self.judges.rows, self._task.forest.classes is not None)
+        return teacher
+
+    def _lessons(self, teacher: Teacher, rows: Sample, most: int) -> Lessons:
+        count, classes = min(most, _ROWS_PER_ROW * len(rows)), self._task.forest.classes
+        logger.info("Labelling %d new rows", count)
+        return make_lessons(self._inputs, teacher, rows, classes, self._weights, count, self._seed)
+
+    @cached_property
+    def lessons(self) -> Lessons:
+        """From all rows but the judges."""
+        return self._lessons(self.teacher, self._fitting, _MOST_LESSONS)
+
+    @cached_property
+    def rehearsal(self) -> Lessons:
+        """The same, and fewer."""
+        return self._lessons(self.teacher, self._fitting, _REHEARSAL_LESSONS)
+
+    @cached_property
+    def complete_lessons(self) -> Lessons:
+        """From all training rows, and the forest itself."""
+        teacher = Teacher.of(self._task.forest, self._rows, self._seed, self.teacher.shares)
+        return self._lessons(teacher, self._rows, _MOST_LESSONS)

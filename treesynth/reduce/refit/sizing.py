@@ -1,0 +1,111 @@
+"""From a number of LUTs to a trained design: which head, and how many tables before it."""
+
+import logging
+import math
+from dataclasses import replace
+
+from treesynth.ir.ensemble import Ensemble, Feature, Test
+from treesynth.ir.ports import Fixed
+from treesynth.reduce.refit.heads import Head, ladder
+from treesynth.reduce.refit.lessons import Lessons
+from treesynth.reduce.refit.student import Student
+from treesynth.reduce.task import Task
+
+logger = logging.getLogger(__name__)
+
+_SWEEPS, _FULL_EFFORT_ROWS = 600, 262_144
+_FULL_EFFORT_LUTS = 200  # larger networks get fewer sweeps
+_HEAT_SHARE = 0.12  # of the sweeps, for each head that is tried
+_MEASURED_AT = 0.7
+_POLISH = 3
+_MOST_HEAD_SHARE = 0.6
+
+
+class Sizer:
+    def __init__(self, task: Task) -> None:
+        # Every port is set by now, so lowering needs no rows.
+        self.task = replace(task, train=None, validation=None)
+        classes, options = task.forest.classes, task.options
+        self._heads = ladder(
+            (classes and len(classes)) or None, options.fabric.lut_inputs, options.scores
+        )
+        self._head_luts: dict[str, int] = {}
+
+    def head_luts(self, head: Head) -> int:
+        """The estimate for a design whose taps are bare wires."""
+        if str(head) not in self._head_luts:
+            taps = range(len(head.taps[0]))
+            trees, bias = head.trees(list(taps), [False] * len(taps))
+            bare = Ensemble(
+                features=tuple(Feature(f"tap{tap}", port=Fixed.full(1)) for tap in taps),
+                signals=tuple(Test(tap, (0.5,), below=False) for tap in taps),
+                trees=tuple(trees),
+                bias=tuple(bias),
+                classes=self.task.forest.classes,
+            )
+            self._head_luts[str(head)] = replace(self.task, declared={}).estimate(bare)
+        return self._head_luts[str(head)]
+
+    def student(self, lessons: Lessons, head: Head, luts: int) -> Student:
+        options = self.task.options
+        room = max(0, luts - self.head_luts(head))
+        return Student(lessons, head, room, options.fabric.lut_inputs, options.seed)
+
+    def choose_head(self, lessons: Lessons, luts: int) -> tuple[Head, Student]:
+        """Train briefly with one head after another, in the direction in which they improve."""
+        heads = self._heads[:1]
+        for head in self._heads[1:]:
+            taps = len(head.taps[0])
+            if taps > luts or taps + self.head_luts(head) > luts:
+                break
+            if self.head_luts(head) <= _MOST_HEAD_SHARE * luts:
+                heads.append(head)
+        tried: dict[int, tuple[float, Student]] = {}
+
+        def merit(place: int) -> float:
+            if not 0 <= place < len(heads):
+                return -math.inf
+            if place not in tried:
+                student = self.student(lessons, heads[place], luts)
+                student.train(max(10, round(_HEAT_SHARE * sweeps(lessons, luts))))
+                tried[place] = student.merit(), student
+                logger.info("Tried %s: merit %.4f", heads[place], tried[place][0])
+            return tried[place][0]
+
+        place = max(0, len(heads) - 2)
+        for step in (-1, 1):
+            while merit(place + step) > merit(place):
+                place += step
+        return heads[place], tried[place][1]
+
+    def train(self, lessons: Lessons, head: Head, luts: int, measured: bool) -> Student:
+        """If `measured`, Yosys corrects the number of tables while there is time to adapt."""
+        student, count = self.student(lessons, head, luts), sweeps(lessons, luts)
+        for tenth in range(10):
+            logger.info("Training for %d LUTs, with %s: %d%%", luts, head, 10 * tenth)
+            if measured and tenth == round(10 * _MEASURED_AT):
+                self._correct(student, self.task.measure(student.ensemble()), luts)
+            student.train(count, tenth / 10, (tenth + 1) / 10)
+        student.polish(_POLISH)
+        return student
+
+    def _correct(self, student: Student, used: int, luts: int) -> None:
+        logger.info("Yosys maps %d tables and the head to %d LUTs", student.tables, used)
+        each = max(1, used / max(1, student.spent + self.head_luts(student.head)))
+        student.luts = max(0, student.spent + math.floor((luts - used) / each))
+
+    def trim(self, student: Student, luts: int) -> int | None:
+        """Remove tables until Yosys agrees. Gives the LUTs used; None if the head alone is too big."""
+        while (used := self.task.measure(student.ensemble())) > luts:
+            if not student.tables:
+                return None
+            self._correct(student, used, luts)
+            student.luts = min(student.luts, student.spent - 1)
+            student.polish(_POLISH)
+        return used
+
+
+def sweeps(lessons: Lessons, luts: int) -> int:
+    """Few rows are soon learnt."""
+    share = min(1, (4 * len(lessons) / _FULL_EFFORT_ROWS) ** 0.7)
+    return max(30, round(_SWEEPS * share * min(1, math.sqrt(_FULL_EFFORT_LUTS / luts))))
