@@ -114,7 +114,11 @@ class Options:
         for option, (holds, expected) in rules.items():
             if (value := getattr(self, option)) is not None and not holds(value):
                 raise UserError(f"--{option.replace('_', '-')} must be {expected}, not {value}")
-        for first, second in (("stages", "clock"), ("max_luts", "max_loss")):
+        for first, second in (
+            ("stages", "clock"),
+            ("max_luts", "max_loss"),
+            ("agreement", "max_loss"),
+        ):
             if getattr(self, first) is not None and getattr(self, second) is not None:
                 raise UserError(f"give --{first} or --{second}, not both".replace("_", "-"))
         if (self.lanes or self.capacity) and self.engine != "memory":

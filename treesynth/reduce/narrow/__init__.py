@@ -22,8 +22,15 @@ _FEWEST_ROWS = 20
 
 
 def reduce(task: Task) -> Reduction:
-    assert task.options.agreement is not None
-    return narrow(task, task.options.agreement)
+    agreement, budget = task.options.agreement, task.options.max_luts
+    assert agreement is not None
+    reduction = narrow(task, agreement)
+    if budget is not None and (luts := task.measure(reduction.ensemble)) > budget:
+        raise UserError(
+            f"at --agreement {agreement} the design takes {luts:,} LUTs, over --max-luts {budget}: "
+            "lower the agreement, or use --method refit"
+        )
+    return reduction
 
 
 def narrow(task: Task, agreement: float) -> Reduction:
