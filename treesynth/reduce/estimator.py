@@ -3,8 +3,8 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -21,7 +21,7 @@ from treesynth.rows.matching import Sample
 
 
 class ForestEstimator(BaseEstimator):
-    """Starts from `forest`: a random forest by default, or any classifier that treesynth imports.
+    """Starts from `forest`: a random forest by default, or any model that treesynth imports.
 
     Wrap a forest in `FrozenEstimator` to use it as it was trained.
     """
@@ -35,36 +35,43 @@ class ForestEstimator(BaseEstimator):
         return tags
 
     def _task(self, X: Any, y: Any, **options: Any) -> Task:
-        """Train the forest, and set `forest_` and `classes_`."""
+        """Train the forest, and set `forest_` and any `classes_`."""
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise UserError("the labels hold only one class, and there must be at least two")
+        regresses = is_regressor(self)
+        targets = y.astype(np.float64) if regresses else self._class_indices(y)
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
 
-        forest = RandomForestClassifier() if self.forest is None else clone(self.forest)
+        default = RandomForestRegressor if regresses else RandomForestClassifier
+        forest = default() if self.forest is None else clone(self.forest)
         if isinstance(forest, FrozenEstimator):
             self.forest_ = forest.estimator
         else:
             if forest.get_params().get("random_state", seed) is None:
                 forest.set_params(random_state=seed)
-            self.forest_ = forest.fit(X, y)
+            self.forest_ = forest.fit(X, targets if regresses else y)
         imported = import_model(self.forest_)
         model = imported.ensemble
-        if model.classes != plain(self.classes_) or len(model.features) != X.shape[1]:
-            raise UserError("the forest must be a classifier of the same columns and classes")
+        classes = None if regresses else plain(self.classes_)
+        if model.classes != classes or len(model.features) != X.shape[1]:
+            raise UserError("the forest must be a model of the same columns and the same target")
         if any(feature.categories for feature in model.features):
             raise UserError("an estimator takes numbers only; treesynth.compile takes categories")
         features = make_features(X.shape[1], getattr(self, "feature_names_in_", None))
         return Task(
             model.replace(features=features),
-            Sample(X, labels),
+            Sample(X, targets),
             bags=imported.bags(X),
             options=Options.of(options | {"seed": int(seed)}),
         )
+
+    def _class_indices(self, y: np.ndarray) -> np.ndarray:
+        check_classification_targets(y)
+        self.classes_, indices = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise UserError("the labels hold only one class, and there must be at least two")
+        return indices
 
     def _rows(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
