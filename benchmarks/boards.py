@@ -44,7 +44,7 @@ class Benchmark:
         return json.loads(path.read_text())
 
     def fitted(self, name, model):
-        train = self.rows(name, "train")
+        train = self.rows(name, "train").dropna()
         features = pd.get_dummies(train.iloc[:, :-1]).astype(float)
         return model.fit(features, train.iloc[:, -1]), features
 
@@ -165,15 +165,11 @@ class Benchmark:
             }
 
         result = self.kept("engine", measure)
-        clocks, lanes = result["latency"], result["lanes"]
-        print(f"\nThe engine on ulx3s-85f: {result['nodes']:,} nodes, {result['capacity']}")
-        print(
-            f"{used(result, 'cells')} cells, {used(result, 'block_rams')} block RAMs, {result['fmax_mhz']} MHz"
-        )
-        print(
-            f"{clocks} clocks a row, against {result['longest_paths'] / lanes:.1f} nodes a lane on the longest paths"
-        )
-        print({key: result[key] for key in list(result)[-5:]})
+        heading("The engine on ulx3s-85f", "")
+        for resource in ("cells", "block_rams"):
+            row(resource, used(result, resource))
+        for key in ("fmax_mhz", "lanes", "latency", *list(result)[list(result).index("nodes") :]):
+            row(key, result[key])
 
 
 def attempt(folder, board):

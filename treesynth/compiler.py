@@ -77,10 +77,16 @@ def fit(
     depth: int | None = None,
     **options: Any,
 ) -> Design:
-    """Train a random forest on a table, then compile it. `options` are the fields of `Options`."""
+    """Train a random forest on a table, then compile it. `options` are the fields of `Options`.
+
+    The default method is refit, unless `agreement` or the memory engine needs the trees themselves.
+    """
     from treesynth.learn.columns import infer_schema
     from treesynth.learn.forest import train_forest
 
+    if options.get("method") is None:
+        keeps_trees = options.get("agreement") is not None or options.get("engine") == "memory"
+        options["method"] = "exact" if keeps_trees else "refit"
     settings, table = _settings(options, output), read_rows(rows)
     if any(size is not None and size < 1 for size in (trees, depth)):
         raise UserError("--trees and --depth must be at least 1")

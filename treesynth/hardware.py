@@ -2,9 +2,8 @@
 
 import logging
 
-from treesynth.board import Board, find_board
 from treesynth.errors import UserError
-from treesynth.fitting import HOPELESS, SHRINK, cells_needed, engine_for, usable_cells
+from treesynth.fitting import asked_engine, engine_instead
 from treesynth.flow.fpga import measure
 from treesynth.hdl.core import Core
 from treesynth.hdl.engine import Engine
@@ -19,7 +18,6 @@ from treesynth.manifest import (
     engine_manifest,
     engine_module,
     model_identity,
-    row_bits,
     unrolled_manifest,
     verilog_header,
 )
@@ -27,47 +25,16 @@ from treesynth.options import Options
 
 logger = logging.getLogger(__name__)
 
-_DEFAULT_LANES = 4
-
 
 def make_hardware(lowered: Lowered, options: Options) -> tuple[Manifest, str]:
-    board = find_board(options.board) if options.board else None
     if options.engine == "memory":
         program = Program(lowered.model)
-        return _memory(lowered, program, _asked_engine(program, options, board), options)
-
+        return _memory(lowered, program, asked_engine(program, options), options)
     schedule = make_schedule(lowered.circuit, options.fabric, options.stages, options.clock)
     manifest = unrolled_manifest(lowered, schedule, options)
-    if board and options.max_luts is None:
-        cells = cells_needed(manifest["estimate"], row_bits(manifest))
-        if cells > usable_cells(board):
-            figures = f"unrolled, the design needs about {cells:,} of {board.cells:,} cells"
-            try:
-                if options.engine is None and options.stages is None:
-                    program = Program(lowered.model)
-                    capacity = engine_for(board, program, {})
-                    logger.info("Using the memory engine: %s", figures)
-                    return _memory(lowered, program, capacity, options)
-            except UserError as obstacle:
-                figures += f"; {obstacle}"
-            if cells > board.cells * HOPELESS:
-                raise UserError(f"{board.name} is too small: {figures}. Shrink it with {SHRINK}")
-            logger.warning("%s may be too small: %s", board.name, figures)
+    if capacity := engine_instead(manifest, lowered.model, options):
+        return _memory(lowered, Program(lowered.model), capacity, options)
     return manifest, _unrolled(lowered, schedule, manifest, options)
-
-
-def _asked_engine(program: Program, options: Options, board: Board | None) -> Capacity:
-    if board is None:
-        lanes = options.lanes or min(_DEFAULT_LANES, max(1, len(program.model.trees)))
-        return program.capacity(lanes, options.capacity)
-    program.capacity(1, options.capacity)  # a mistake in --capacity is not the board's fault
-    try:
-        return engine_for(board, program, options.capacity, options.lanes)
-    except UserError as obstacle:
-        raise UserError(
-            f"{board.name} is too small: {obstacle}. Lower --lanes or --capacity, "
-            "or shrink the model with --agreement 0.995"
-        ) from None
 
 
 def _memory(

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import termios
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -180,7 +181,7 @@ def connect(
     with line:
         try:
             yield Device(design, line, load=load)
-        except serial.SerialException as error:
+        except (serial.SerialException, termios.error) as error:
             raise CheckFailed(f"the serial port {port} was lost: {error}") from None
 
 

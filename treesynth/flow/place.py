@@ -101,7 +101,8 @@ class DoesNotFit(CheckFailed):
 def toolchain(board: Board) -> Toolchain:
     tools = TOOLCHAINS[board.family]
     if find_spec(tools.package) is None:
-        raise UserError(f"{board.name} needs more tools: pip install 'treesynth[{board.family}]'")
+        package = tools.package.replace("_", "-")
+        raise UserError(f"{board.name} needs nextpnr: pip install {package}")
     return tools
 
 

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 _BOARD_PROBES = 24  # a row takes thousands of clocks on a serial line
 _FAULTS_PER_ROW = 0.25
+_MANY_CLOCKS = 2e6  # about a minute
 
 
 def _run_bench(folder: Path, simulator: str, env: dict[str, str], waves: bool) -> dict[str, Any]:
@@ -43,6 +44,12 @@ def _simulate_board(
     with simulated_line(design, board, simulator) as line:
         logger.info("Simulating %d rows over the serial line of %s", len(x), board.name)
         device = Device(design, line, delay=0)
+        clocks = len(x) * device.bytes_per_row * 10 * board.clock_mhz * 1e6 / line.baudrate
+        if clocks > _MANY_CLOCKS:
+            logger.warning(
+                "That is %.0f million clocks. Fewer rows, or a build with a higher --baud, is quicker.",
+                clocks / 1e6,
+            )
         line.fault_rate = _FAULTS_PER_ROW / device.bytes_per_row
         ((port, codes),) = device.codes(x).items()
     mismatches = int((codes != design.codes(x)[port]).sum())

@@ -10,6 +10,7 @@ DEPTH_STEP = 256  # the shallowest block RAM
 WORD_BITS = 32  # a model loads in words of this width
 STEP_BITS = 24
 _VERSION = 1  # of the image's layout
+_RAM_LEVELS = {"xilinx": 4, "ecp5": 8, "ice40": 1, "gowin": 4}  # a read, in LUTs
 _DESCRIPTOR = {
     "version": 4,
     "lanes": 8,
@@ -119,5 +120,5 @@ class Capacity:
             "luts": round(self.lanes * lane + 2 * self.score_bits + 550),
             "flip_flops": self.lanes * registers + row + self.node_bits + self.score_bits + 150,
             "block_rams": self.block_rams(fabric),
-            "megahertz": round(fabric.megahertz(levels + 4)),  # reading the RAM takes four
+            "megahertz": round(fabric.megahertz(levels + _RAM_LEVELS[fabric.name])),
         }

@@ -8,7 +8,7 @@ a leaf of zero takes no node, and equal leaves of a tree share one.
 import math
 import zlib
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -39,6 +39,15 @@ class _Walk(NamedTuple):
 
     nodes: list[_Node]
     steps: int
+
+
+def _size(walk: _Walk) -> int:
+    return len(walk.nodes)
+
+
+def _depth(hands: list[list[_Walk]]) -> int:
+    """The nodes in the fullest lane, with the one on which it waits for the others."""
+    return 1 + max(sum(map(_size, hand)) for hand in hands)
 
 
 def _as_compared(port: Port, codes: CodeSet) -> CodeSet:
@@ -95,7 +104,7 @@ class Program:
         for tree in trees:
             np.add.at(largest, list(tree.outputs), tree.values.max(axis=0))
         self.needs = {
-            "nodes": sum(len(walk.nodes) for walk in self.walks),
+            "nodes": sum(map(_size, self.walks)),
             "features": max(1, len(self.ports)),
             "bits": max((port.bits for port in self.ports), default=1),
             "classes": len(model.classes or ()),
@@ -125,19 +134,19 @@ class Program:
             start[index] = at
         return _Walk(list(numbers), steps[start[0]])
 
-    def deal(self, lanes: int) -> list[list[_Walk]]:
-        """Whole trees for each lane: the largest first, each to the emptiest lane."""
+    def deal(self, lanes: int, weight: Callable[[_Walk], int]) -> list[list[_Walk]]:
+        """Whole trees for each lane: the heaviest first, each to the lightest lane."""
         hands: list[list[_Walk]] = [[] for _ in range(lanes)]
-        sizes = [0] * lanes
-        for walk in sorted(self.walks, key=lambda walk: -len(walk.nodes)):
-            lane = sizes.index(min(sizes))
+        weights = [0] * lanes
+        for walk in sorted(self.walks, key=weight, reverse=True):
+            lane = weights.index(min(weights))
             hands[lane].append(walk)
-            sizes[lane] += len(walk.nodes)
+            weights[lane] += weight(walk)
         return hands
 
     def depth(self, lanes: int) -> int:
-        """The nodes in the fullest lane, with the one on which it waits for the others."""
-        return 1 + max(sum(len(walk.nodes) for walk in hand) for hand in self.deal(lanes))
+        """The least that each of so many lanes must hold."""
+        return _depth(self.deal(lanes, _size))
 
     def capacity(self, lanes: int, wanted: Mapping[str, int]) -> Capacity:
         """The engine of the wanted sizes. Each other size is the least that holds this model."""
@@ -218,7 +227,9 @@ def _encode(hand: list[_Walk], ports: list[Port], capacity: Capacity) -> list[in
 
 def make_image(program: Program, capacity: Capacity, identity: int) -> Image:
     program.require_room(capacity)
-    hands = program.deal(capacity.lanes)
+    hands = program.deal(capacity.lanes, lambda walk: walk.steps)
+    if _depth(hands) > capacity.depth:  # even in size, and a little slower
+        hands = program.deal(capacity.lanes, _size)
     lanes = [_encode(hand, program.ports, capacity) for hand in hands]
     depth = max(map(len, lanes))
     return Image(

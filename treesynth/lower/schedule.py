@@ -8,7 +8,7 @@ from treesynth.ir.circuit import Circuit, Wire
 from treesynth.lower.cost import absorbed
 from treesynth.lower.delay import levels
 
-_DEFAULT_LEVELS = 6.5  # LUTs per stage, on a 6-input fabric
+_DEFAULT_LEVELS = 7.5  # LUTs per stage, on a 6-input fabric
 _SLACKS = (1.0, 1.05, 1.1, 1.15)  # how much slower a stage may be, where that saves registers
 _TRIED_NODES = 20_000  # beyond this, trying slacks takes longer than it is worth
 
