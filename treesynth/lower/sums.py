@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from treesynth.ir.circuit import Add, Wire, Word
-from treesynth.lower.builder import Builder, bits_of, patterns
+from treesynth.lower.builder import Builder, bits_of, patterns, widened
 from treesynth.lower.comparators import at_most
 
 Heap = list[list[Wire]]
@@ -102,6 +102,9 @@ def _weighted(heap: Heap) -> tuple[Word, np.ndarray]:
 
 
 def total(builder: Builder, name: str, heap: Heap) -> Word:
+    if sum(map(len, heap)) <= builder.fabric.lut_inputs and any(len(bits) > 1 for bits in heap):
+        wires, values = _weighted(heap)
+        return widened(builder.table(name, wires, bits_of(values)), len(heap))[: len(heap)]
     while any(len(bits) > 1 for bits in heap):
         heap = _compress(builder, name, heap)
     return tuple(bits[0] if bits else 0 for bits in heap)
