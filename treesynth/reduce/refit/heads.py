@@ -13,6 +13,7 @@ from treesynth.reduce.refit.losses import CODE, VALUE, VOTES, Loss
 _FLOOR = 0.05
 _STEEPNESS = 6.5  # of a whole score's usual swing, in powers of two of the odds
 _WARM_UP = 0.15  # the share of training in which the loss is still gentle
+_STARVED, _RESCUE = 0.2, 0.6  # a class that wins under this share of its due is helped, until then
 _TIE_SHARE = 0.5  # of a vote, by which the loss favours the first class over the last
 _FIXED_CODE = 0.03  # the share of training in which classes keep their first code words
 _SHARPENING = 5.0
@@ -65,10 +66,14 @@ class Votes:
         slope = _STEEPNESS / math.sqrt(self.votes) * (0.1 + 0.9 * warmth)
         if self.classes == 2:
             return _loss(VOTES, slope, [0, -self.votes / 2])
-        # No single bit makes a rare class the likeliest, so at first each starts from its share.
-        shares = np.log2(batch.wanted.mean(axis=1) + 1e-6) * (1 - warmth) / slope
+        # No single bit makes a rare class the likeliest, so a vote for it would never get started.
+        # With its odds cut to its share, a wrong vote costs little and a right one gains much.
+        shares = batch.wanted.mean(axis=1) + 1e-6
+        given = np.bincount(self.answers(batch.scores[:, :4096]), minlength=self.classes)
+        starved = (given < _STARVED * shares * given.sum()) & (progress < _RESCUE)
+        cuts = np.log2(shares) * np.where(starved, 1, 1 - warmth) / slope
         ties = _TIE_SHARE * np.arange(self.classes) / self.classes
-        return _loss(VOTES, slope, shares - ties - self.votes / 2)
+        return _loss(VOTES, slope, cuts - ties - self.votes / 2)
 
     def answers(self, scores: np.ndarray) -> np.ndarray:
         return scores.argmax(axis=0) if self.classes > 2 else 1 * (scores[0] > self.votes // 2)

@@ -18,6 +18,7 @@ _FULL_EFFORT_LUTS = 200  # larger networks get fewer sweeps
 _HEAT_SHARE = 0.12  # of the sweeps, for each head that is tried
 _MEASURED_AT = 0.7
 _POLISH = 3
+_TRIES, _QUICK_LUTS = 4, 300  # Yosys is asked less often about designs that take it long
 _MOST_HEAD_SHARE = 0.6
 
 
@@ -84,19 +85,30 @@ class Sizer:
         for tenth in range(10):
             logger.info("Training for %d LUTs, with %s: %d%%", luts, head, 10 * tenth)
             if measured and tenth == round(10 * _MEASURED_AT):
-                self._correct(student, self.task.measure(student.ensemble()), luts)
+                used = self._measure(student, 2 if luts <= _QUICK_LUTS else 1, luts)
+                self._correct(student, used, luts)
             student.train(count, tenth / 10, (tenth + 1) / 10)
         student.polish(_POLISH)
         return student
 
+    def _measure(self, student: Student, tries: int, enough: int) -> int:
+        """The fewest LUTs that Yosys finds, over some orders of the tables' inputs."""
+        found: list[int] = []
+        while len(found) < tries and min(found, default=math.inf) > enough:
+            student.shuffle = len(found)
+            found.append(self.task.measure(student.ensemble()))
+        student.shuffle = found.index(min(found))
+        logger.info("Yosys maps %d tables and the head to %d LUTs", student.tables, min(found))
+        return min(found)
+
     def _correct(self, student: Student, used: int, luts: int) -> None:
-        logger.info("Yosys maps %d tables and the head to %d LUTs", student.tables, used)
         each = max(1, used / max(1, student.spent + self.head_luts(student.head)))
         student.luts = max(0, student.spent + math.floor((luts - used) / each))
 
     def trim(self, student: Student, luts: int) -> int | None:
         """Remove tables until Yosys agrees. Gives the LUTs used; None if the head alone is too big."""
-        while (used := self.task.measure(student.ensemble())) > luts:
+        tries = _TRIES if luts <= _QUICK_LUTS else _TRIES // 2
+        while (used := self._measure(student, tries if student.tables else 1, luts)) > luts:
             if not student.tables:
                 return None
             self._correct(student, used, luts)

@@ -8,6 +8,7 @@ import numpy as np
 
 from treesynth.ir.ensemble import Ensemble, Feature, Signal, Table
 from treesynth.ir.ports import Fixed
+from treesynth.lower.builder import patterns
 from treesynth.reduce.refit import moves
 from treesynth.reduce.refit.batch import ROW_STEP, Batch, forward, make_batch, prepare
 from treesynth.reduce.refit.heads import Head, Value
@@ -19,9 +20,9 @@ from treesynth.reduce.refit.rewiring import MOST_DRAWS
 _FIRST_BATCH, _LAST_BATCH = 8192, 65536
 _DRAWN_SHARE = 0.25  # units of gain to a row of the batch
 _GROWN = 0.3  # the share of training after which all tables are there
-_SETTLED = 0.9  # the share after which no table is moved to another place
+_MOVING = 0.15, 0.9  # the stretch in which weak tables are moved to other places
 _MOVED_SHARE = 0.03  # of the tables, in each sweep
-_SPARE = 1.3  # room to grow into, should Yosys need fewer LUTs than expected
+_SPARE = 1.5  # room to grow into, should Yosys need fewer LUTs than expected
 _TESTS_SHARE = 0.3  # of the LUTs, the most that goes to tests that are not wires
 _LAYERS = {4: 6, 6: 4}
 
@@ -38,6 +39,8 @@ class Student:
             len(self._costs) - 1, room, fan_in, _LAYERS[fan_in], *head.taps
         )
         self._batch: Batch | None = None
+        self.shuffle = 0
+        """Seeds the order of each table's inputs, which moves Yosys' count by several percent."""
 
     @property
     def tables(self) -> int:
@@ -91,7 +94,8 @@ class Student:
         wanted = max(0, self.luts - (self.spent - self.tables))
         wanted = round(len(net.taps) + (wanted - len(net.taps)) * min(1, progress / _GROWN))
         wanted = min(wanted, len(net.order))
-        moved = int(_MOVED_SHARE * wanted + random.random()) if 0 < progress < _SETTLED else 0
+        moving = _MOVING[0] < progress < _MOVING[1]
+        moved = int(_MOVED_SHARE * wanted + random.random()) if moving else 0
         while self.tables > max(0, wanted - moved):
             moves.prune(net, loss, batch, draws)
         for _ in range(wanted - self.tables):
@@ -120,8 +124,8 @@ class Student:
         return float(wanted[answers, np.arange(len(answers))].mean())
 
     def _tables(self) -> Iterator[tuple[int, list[int], np.ndarray]]:
-        """Each table, with only the inputs that it depends on."""
-        net = self.network
+        """Each table, with only the inputs that it depends on, the latest to arrive first."""
+        net, random = self.network, np.random.default_rng(self.shuffle)
         for table in net.order[net.alive[net.order]].tolist():
             truth = (net.truth[table] >> np.arange(64, dtype=np.uint64) & np.uint64(1)) == 1
             sources = net.inputs[table].tolist()
@@ -130,7 +134,9 @@ class Student:
                 if not sources[slot] or (halves[:, 0] == halves[:, 1]).all():
                     truth = halves[:, 0].ravel()
                     del sources[slot]
-            yield table, sources, truth
+            order = np.argsort(random.random(len(sources)) - net.depth[sources])
+            cells = patterns(len(sources)) @ (1 << order)
+            yield table, [sources[slot] for slot in order], truth[cells]
 
     def ensemble(self) -> Ensemble:
         """The model, with each port no wider than the bits that are read from it."""

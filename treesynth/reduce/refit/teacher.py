@@ -123,7 +123,7 @@ def _helper(name: str, z: np.ndarray, y: np.ndarray, classes: int | None, seed: 
         settings = {"early_stopping": False, "l2_regularization": 1.0, "max_features": 0.3}
         return _trained(boosted(random_state=seed, **settings), z, y, classes)
     neural = (MLPClassifier if classes else MLPRegressor)(
-        (128, 64),
+        hidden_layer_sizes=(128, 64),
         alpha=0.01,
         learning_rate_init=0.003,
         max_iter=int(np.clip(500_000 // len(z), 12, 200)),

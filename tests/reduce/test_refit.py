@@ -1,0 +1,132 @@
+"""`--method refit` as a user meets it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import assert_circuit_matches, make_data
+
+import treesynth
+from treesynth.errors import UserError
+from treesynth.flow.fpga import measure
+from treesynth.reduce.refit import sizing
+from treesynth.reduce.refit.estimator import RefitClassifier, RefitRegressor
+
+
+@pytest.fixture(autouse=True)
+def brief_training(monkeypatch):
+    monkeypatch.setattr(sizing, "_SWEEPS", 40)
+
+
+def tables(classes=2, rows=300, **settings):
+    """Rows to train on, and more of the same kind."""
+    x, y = make_data(classes=classes, rows=rows + 1000, **settings)
+    table = pd.DataFrame(x, columns=["a", "b", "c"]).assign(y=y)
+    return table[:rows], table[rows:]
+
+
+def fit(rows, **options):
+    return treesynth.fit(rows, method="refit", trees=20, **options)
+
+
+@pytest.mark.parametrize(("classes", "family", "least"), [(3, "xilinx", 0.7), (0, "ice40", 0.7)])
+def test_a_lut_budget_holds_in_yosys(classes, family, least):
+    train, test = tables(classes, rows=500)
+    design = fit(train, max_luts=30, family=family, stages=0)
+    assert 15 <= measure(design.verilog, "model", (family,))[family].luts <= 30
+    assert design.score(test) > least
+    assert treesynth.simulate(design, test, simulator="icarus")["passed"]
+
+
+def test_a_budget_too_small_for_any_logic_gives_one_answer(monkeypatch):
+    monkeypatch.setattr(sizing.Task, "measure", lambda task, model: 2)
+    train, test = tables(5)
+    design = fit(train, max_luts=1)
+    assert len(set(design.predict(test))) == 1
+    assert "constant" in design.manifest["results"]["head"]
+
+
+def test_the_default_loses_at_most_a_point_and_gives_the_same_bytes():
+    train, test = tables()
+    design, again = (fit(train, validation=test) for _ in range(2))
+    forest = design.manifest["results"]["validation"]["source_accuracy"]
+    assert design.score(test) >= forest - 0.01
+    assert design.manifest["results"]["recall"].keys() == {"0", "1"}
+    assert design.verilog == again.verilog
+
+
+def test_held_out_labels_do_not_reach_the_design():
+    x, _ = make_data(rows=390)
+    noise = np.random.default_rng(0).integers(2, size=len(x))
+    facts = RefitClassifier(max_loss=50).fit(x, noise).facts_
+    assert "out of bag" in facts["judged_on"]
+    assert max(facts["judged"]["accuracy"], facts["judged"]["source_accuracy"]) < 0.65
+
+
+def test_a_loss_that_cannot_be_met_gives_the_narrowed_forest(monkeypatch):
+    monkeypatch.setattr("treesynth.reduce.refit.course.Judges.loss", lambda judges, model: 9.0)
+    train, test = tables(rows=60)
+    design = treesynth.fit(train, method="refit", trees=2, depth=2)
+    assert design.manifest["results"]["delivered"].startswith("the narrowed forest")
+    assert design.score(test) > 0.6
+
+
+@pytest.mark.parametrize(
+    "option", [{"class_weight": {"rare": 10}}, {"aim": "balanced-accuracy"}, {"threshold": 0.1}]
+)
+def test_a_rare_class_can_be_favoured(option):
+    train, test = (t.assign(y=np.where(t.y == 9, "rare", "common")) for t in tables(10, rows=390))
+    rare = test[test.y == "rare"]
+    plain, favoured = (fit(train, max_loss=50, **given).score(rare) for given in ({}, option))
+    assert favoured > plain + 0.1
+
+
+def test_categories_gaps_and_declared_ports():
+    def with_colour(table):
+        colour = np.random.default_rng(0).choice(list("pqrstu"), len(table))
+        return table.assign(y=(table.y == 1) | np.isin(colour, ["q", "t"]), colour=colour)
+
+    train, test = map(with_colour, tables(missing=0.03))
+    design = fit(train, label="y", input={"a": "s12,missing"}, max_loss=2)
+    ports = {port["name"]: port for port in design.manifest["inputs"]}
+    assert (ports["a"]["bits"], ports["a"]["scale"], ports["a"]["signed"]) == (12, 1, True)
+    assert ports["colour"]["kind"] == "category"
+    assert design.score(test) > 0.8
+    assert_circuit_matches(design, design.sample(test).x)
+
+
+def test_scores_come_with_the_class():
+    train, test = tables(3)
+    design = fit(train, scores=True, max_loss=5)
+    assert_circuit_matches(design, design.sample(test).x)
+    assert design.score(test) > 0.65
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, GradientBoostingClassifier])
+def test_a_users_model_teaches_rows_without_labels(kind):
+    train, test = (table.drop(columns="y") for table in tables())
+    model = kind(n_estimators=20, random_state=0).fit(train, train.a > 4 * train.b)
+    design = treesynth.compile(model, train, method="refit", max_loss=4)
+    assert np.mean(design.predict(test) == model.predict(test)) > 0.9
+    assert "the forest's answers" in design.manifest["results"]["judged_on"]
+
+
+@pytest.mark.parametrize(
+    ("classes", "options", "message"),
+    [
+        (2, {"class_weight": {"7": 2}}, "there is no class '7'"),
+        (2, {"class_weight": {"1": -2}}, "must be positive"),
+        (0, {"aim": "balanced-accuracy"}, "this is a regression"),
+    ],
+)
+def test_mistakes_are_named(classes, options, message):
+    with pytest.raises(UserError, match=message):
+        fit(tables(classes)[0], **options)
+
+
+@parametrize_with_checks(
+    [RefitClassifier(RandomForestClassifier(5), max_loss=10), RefitRegressor(max_loss=10)]
+)
+def test_scikit_learn_accepts_the_estimators(estimator, check):
+    check(estimator)
