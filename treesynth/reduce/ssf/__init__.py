@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import takewhile, tee
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from treesynth.errors import UserError
 from treesynth.ir.ensemble import Ensemble, Test
@@ -41,6 +42,7 @@ _MOST_CELLS = 1 << 29  # in the published form's table of rows by stumps
 _Weights = tuple[np.ndarray, float]
 
 
+@threadpool_limits.wrap(1)  # the matrices are small, and sums must not depend on the count of cores
 def reduce(task: Task) -> Reduction:
     split, options = split_rows(task), task.options
     forest, search = with_declared_ports(task), Search(task, split, DEFAULT_LOSS)
