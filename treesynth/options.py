@@ -90,6 +90,10 @@ class Options:
             raise UserError(f"there is no option {unknown[0]!r}; {suggest(unknown[0], names)}")
         if isinstance(interface := given.get("interface"), str):
             given = {**given, "interface": (interface,)}
+        if given.get("switchable") and not any(
+            given.get(k) is not None for k in ("stages", "clock", "board")
+        ):
+            given = {**given, "stages": 1}  # registers use energy even in a group that is off
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:

@@ -100,7 +100,11 @@ build_options = together(
     hardware_options,
 )
 method_options = together(
-    click.option("--method", type=click.Choice(METHODS), help="How to shrink the forest."),
+    click.option(
+        "--method",
+        type=click.Choice(METHODS),
+        help="How to shrink the forest. [default: exact for compile, refit for fit]",
+    ),
     click.option(
         "--agreement",
         type=float,
@@ -210,7 +214,7 @@ def _show_demo(result: Result) -> None:
     help="Where to build.",
 )
 def demo(output: str) -> Result:
-    """Run the whole flow on handwritten digits."""
+    """Run the whole flow on scikit-learn's breast cancer data."""
     return treesynth.demo(output)
 
 

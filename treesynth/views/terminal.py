@@ -14,6 +14,8 @@ _SHOWN_PORTS = 16
 _SHOWN_LINES = 8
 _SHARES = ("accuracy", "agreement", "recall")
 _WORDS = {
+    "area_um2": "area, µm²",
+    "energy_pj": "energy, pJ",
     "fmax_mhz": "Fmax, MHz",
     "clock_mhz": "clock, MHz",
     "required_mhz": "required, MHz",
