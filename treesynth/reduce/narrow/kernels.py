@@ -61,7 +61,7 @@ def _passes(node: Any, code: int) -> bool:
 
 
 @compiled
-def _leaf(nodes: np.ndarray, at: int, codes: np.ndarray) -> int:
+def _leaf(nodes: np.ndarray, at: Any, codes: np.ndarray) -> int:
     while nodes[at].state != END:
         node = nodes[at]
         at = node.yes if _passes(node, codes[node.column]) else node.no

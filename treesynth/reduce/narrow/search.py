@@ -102,7 +102,7 @@ class Search:
                 threshold = self._grids[signal.feature].threshold(signal.cuts[0])
                 place = column[signal.feature], threshold, threshold, 0, 0, signal.missing
             else:
-                place = len(column) + len(kept), 1, 1, 0, 0, 0
+                place = len(column) + len(kept), 1, 1, 0, 0, False
                 kept.append(index)
             self._tests[index] = kernels.OPEN, *place
         self._tests[LEAF]["state"] = kernels.END
@@ -203,9 +203,11 @@ class Search:
             leaves = np.rint((draft.values[order] - lows) / unit)
             trees.append(Tree.of(signals, first, first + 1, leaves, draft.source.outputs))
 
-        ports = {f: self._grids[f].port(used) for f, used in thresholds.items() if used}
-        ports = model.ports | {f: port for f, port in ports.items() if f not in self._declared}
-        ports |= {f: port for f, port in self._declared.items() if f in self._grids}
+        ports = model.ports | {
+            feature: self._declared.get(feature) or self._grids[feature].port(used)
+            for feature, used in thresholds.items()
+            if used
+        }
         bias /= unit
         return model.replace(
             signals=(*model.signals, *moved),

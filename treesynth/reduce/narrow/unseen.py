@@ -70,7 +70,7 @@ class Perturber:
 
     def sample(self, count: int) -> Unseen:
         """About so many rows, kept from many more."""
-        parts = []
+        parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         while sum(len(part[0]) for part in parts) < count:
             rows = self._draw(_CHUNK)
             totals = self._interpreter.totals(rows)
