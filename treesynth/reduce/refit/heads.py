@@ -16,7 +16,7 @@ _WARM_UP = 0.15  # the share of training in which the loss is still gentle
 _STARVED, _RESCUE = 0.2, 0.6  # a class that wins under this share of its due is helped, until then
 _TIE_SHARE = 0.5  # of a vote, by which the loss favours the first class over the last
 _FIXED_CODE = 0.03  # the share of training in which classes keep their first code words
-_SHARPENING = 5.0
+_SHARPENING = 8.0
 
 
 class Head(Protocol):
@@ -174,7 +174,7 @@ def ladder(classes: int | None, lut_inputs: int, scores: bool) -> list[Head]:
     if classes <= 32 and not scores:
         heads.append(Code(classes, lut_inputs if classes <= 8 else 6))
     if classes == 2:
-        counts = [lut_inputs - 1] * scores + [11, 23, 47, 95, 191, 383]
+        counts = [lut_inputs - 1, 11, 23, 47, 95, 191, 383]
     else:
         counts = [1, 3, 7, 11, 15, 23, 31, 63]
     return heads + [Votes(classes, votes) for votes in counts]

@@ -1,5 +1,7 @@
 """The three changes to a network: improve a table, remove one, and add one."""
 
+from typing import Any
+
 import numpy as np
 
 from treesynth.reduce.refit.batch import CANDIDATES, Batch, commit, copy, sample_gains, transpose
@@ -21,13 +23,14 @@ def seed(value: int) -> None:
 @kernel
 def improve(net: Network, loss: Loss, batch: Batch, tables: np.ndarray, draws: int) -> None:
     old_inputs = np.empty(SLOTS, np.int64)
+    rounds: Any = np.int64(1)  # for a literal, numba would compile `rewire` a second time
     for table in tables:
         if not net.alive[table]:
             continue
         rows, unit = sample_gains(net, loss, batch, table, draws)
         old_truth, rewired = net.truth[table], False
         copy(old_inputs, net.inputs[table])
-        _, worth, _, _ = rewire(net, batch, table, rows, np.int64(1))
+        _, worth, _, _ = rewire(net, batch, table, rows, rounds)
         net.worth[table] = (net.worth[table] + worth * unit) / 2
         for slot in range(SLOTS):
             rewired |= old_inputs[slot] != net.inputs[table, slot]

@@ -108,7 +108,7 @@ def _stand_in(
             ones[column] += counts[column]
     best, best_signal = -total, 0
     for column, signal in enumerate(candidates):
-        merit = 2 * np.int64(ones[column]) - total
+        merit = int(2 * np.int64(ones[column]) - total)
         if abs(merit) > abs(best) and signal >= 0 and net.depth[signal] <= room:
             best, best_signal = merit, signal
     return abs(best), best_signal, best < 0

@@ -5,14 +5,14 @@ None of them checks its bounds.
 
 from typing import Any
 
-import numba
+import numba.extending
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 WORDS = 8  # the 64-bit words that `look_up` takes at once
 
 kernel = numba.njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
+intrinsic: Any = numba.extending.intrinsic  # callers do not pass the first argument
 
 
 def _vector_at(context: Any, builder: Any, kind: Any, array: Any, start: Any, lanes: int) -> Any:

@@ -13,11 +13,12 @@ from treesynth.reduce.task import Task
 
 logger = logging.getLogger(__name__)
 
-_SWEEPS, _FULL_EFFORT_ROWS = 600, 262_144
-_FULL_EFFORT_LUTS = 200  # larger networks get fewer sweeps
-_HEAT_SHARE = 0.12  # of the sweeps, for each head that is tried
+_SWEEPS, _FULL_EFFORT_ROWS, _FULL_EFFORT_BITS = 500, 65_536, 400
+_FULL_EFFORT_LUTS = 600  # larger networks get fewer sweeps
+_HEAT_SHARE = 0.15  # of the sweeps, for each head that is tried
 _MEASURED_AT = 0.7
-_POLISH = 3
+_POLISH = 5
+_MOST_STARTS, _RESTARTED_LUTS = 4, 200
 _TRIES, _QUICK_LUTS = 4, 300  # Yosys is asked less often about designs that take it long
 _MOST_HEAD_SHARE = 0.6
 
@@ -28,7 +29,7 @@ class Sizer:
         self.task = replace(task, train=None, validation=None)
         classes, options = task.forest.classes, task.options
         self._heads = ladder(
-            (classes and len(classes)) or None, options.fabric.lut_inputs, options.scores
+            len(classes) if classes else None, options.fabric.lut_inputs, options.scores
         )
         self._head_luts: dict[str, int] = {}
 
@@ -47,10 +48,10 @@ class Sizer:
             self._head_luts[str(head)] = replace(self.task, declared={}).estimate(bare)
         return self._head_luts[str(head)]
 
-    def student(self, lessons: Lessons, head: Head, luts: int) -> Student:
+    def student(self, lessons: Lessons, head: Head, luts: int, start: int = 0) -> Student:
         options = self.task.options
         room = max(0, luts - self.head_luts(head))
-        return Student(lessons, head, room, options.fabric.lut_inputs, options.seed)
+        return Student(lessons, head, room, options.fabric.lut_inputs, options.seed + (start << 32))
 
     def choose_head(self, lessons: Lessons, luts: int) -> tuple[Head, Student]:
         """Train briefly with one head after another, in the direction in which they improve."""
@@ -81,15 +82,20 @@ class Sizer:
 
     def train(self, lessons: Lessons, head: Head, luts: int, measured: bool) -> Student:
         """If `measured`, Yosys corrects the number of tables while there is time to adapt."""
-        student, count = self.student(lessons, head, luts), sweeps(lessons, luts)
+        # Small networks are quick to train, and depend most on their luck.
+        starts = min(_MOST_STARTS, max(1, _RESTARTED_LUTS // luts)) if measured else 1
+        students = [self.student(lessons, head, luts, start) for start in range(starts)]
+        count = sweeps(lessons, luts)
         for tenth in range(10):
             logger.info("Training for %d LUTs, with %s: %d%%", luts, head, 10 * tenth)
             if measured and tenth == round(10 * _MEASURED_AT):
-                used = self._measure(student, 2 if luts <= _QUICK_LUTS else 1, luts)
-                self._correct(student, used, luts)
-            student.train(count, tenth / 10, (tenth + 1) / 10)
-        student.polish(_POLISH)
-        return student
+                students = [max(students, key=Student.merit)]
+                used = self._measure(students[0], 2 if luts <= _QUICK_LUTS else 1, luts)
+                self._correct(students[0], used, luts)
+            for student in students:
+                student.train(count, tenth / 10, (tenth + 1) / 10)
+        students[0].polish(_POLISH)
+        return students[0]
 
     def _measure(self, student: Student, tries: int, enough: int) -> int:
         """The fewest LUTs that Yosys finds, over some orders of the tables' inputs."""
@@ -118,6 +124,7 @@ class Sizer:
 
 
 def sweeps(lessons: Lessons, luts: int) -> int:
-    """Few rows are soon learnt."""
-    share = min(1, (4 * len(lessons) / _FULL_EFFORT_ROWS) ** 0.7)
+    """Few rows are soon learnt. Many input bits take longer, as a visit sees only some of them."""
+    share = min(1, (len(lessons) / _FULL_EFFORT_ROWS) ** 0.7)
+    share *= math.sqrt(max(1, len(lessons.bits) / _FULL_EFFORT_BITS))
     return max(30, round(_SWEEPS * share * min(1, math.sqrt(_FULL_EFFORT_LUTS / luts))))
