@@ -154,9 +154,12 @@ def import_model(model: Any) -> Imported:
     categories = {index: _categories(entry) for index, entry in stored if entry["values"]}
     features = make_features(booster.num_features(), booster.feature_names, categories)
     missing_value = float(np.float32(getattr(model, "missing", None)))
+    weights = forest.get("weight_drop") or boosted.get(
+        "weight_drop"
+    )  # DART's; they moved after 3.2
     builder = Builder()
     for index in range(forest["iteration_indptr"][rounds]):
-        weight = boosted["weight_drop"][index] if "weight_drop" in boosted else 1.0
+        weight = weights[index] if weights else 1.0
         group = forest["tree_info"][index]
         _add_tree(builder, forest["trees"][index], group, weight, features, missing_value)
 
