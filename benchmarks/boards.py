@@ -1,6 +1,6 @@
 """Bitstreams for every board, whether --clock is met, and the memory engine on a large forest.
 
-    python benchmarks/boards.py SHARED WORK [boards] [magic] [clocks] [engine]
+    python benchmarks/boards.py SHARED WORK [boards] [icestick] [magic] [clocks] [engine]
 
 SHARED holds data/ and models/. Builds and results are kept in WORK, so a stopped run resumes there.
 Models are made from training rows alone. Fmax is nextpnr's, for the whole board top.
@@ -49,40 +49,36 @@ class Benchmark:
         return model.fit(features, train.iloc[:, -1]), features
 
     def boards(self):
-        """One classifier, fitted to the smallest board, on every board."""
-        folder, test = self.work / "pendigits", self.rows("pendigits", "test")
-
-        def fit():
-            train = self.rows("pendigits", "train")
-            treesynth.fit(train, folder, method="refit", board="icestick")
-            return treesynth.simulate(folder, test)
-
-        core = self.kept("pendigits", fit)
-        print(f"\npendigits: {core['accuracy']:.2%} of {core['rows']:,} test rows\n")
+        """One small exact forest on every board that is placed here."""
+        forest, train = self.fitted("rice", RandomForestClassifier(5, max_depth=3, random_state=0))
+        folder, test = self.work / "rice", self.rows("rice", "test")[:40]
         heading("Board", "Part", "Cells", "Clock, MHz", "Fmax, MHz", "Netlist simulation")
         for name, board in treesynth.list_boards().items():
             if board["output"] != "bitstream":
                 continue
-            built = self.kept(f"{name}-built", lambda name=name: treesynth.build(folder, name))
 
-            def simulate(name=name):
-                treesynth.build(folder, name, baud=FAST)
-                return treesynth.simulate(
-                    folder, test[: 300 if name == "icestick" else 40], board=name
-                )
+            def measure(name=name):
+                treesynth.compile(forest, train, folder, board=name)
+                built = treesynth.build(folder, name, baud=FAST)
+                return built | treesynth.simulate(folder, test, board=name)
 
-            run = self.kept(f"{name}-simulated", simulate)
-            outcome = (
-                f"{run['rows']} rows, {run['line_faults']} line faults, {run['mismatches']} wrong"
-            )
-            row(
-                name,
-                built["device"],
-                used(built, "cells"),
-                built["clock_mhz"],
-                built["fmax_mhz"],
-                outcome,
-            )
+            result = self.kept(name, measure)
+            figures = used(result, "cells"), f"{result['clock_mhz']:g}", result["fmax_mhz"]
+            row(name, result["device"], *figures, simulated(result))
+
+    def icestick(self):
+        def measure():
+            folder, test = self.work / "pendigits", self.rows("pendigits", "test")
+            treesynth.fit(self.rows("pendigits", "train"), folder, board="icestick")
+            result = treesynth.build(folder, "icestick") | treesynth.simulate(folder, test)
+            treesynth.build(folder, "icestick", baud=FAST)
+            return result | {"line": treesynth.simulate(folder, test[:200], board="icestick")}
+
+        result = self.kept("pendigits", measure)
+        print(
+            f"\npendigits on the iCEstick: {result['accuracy']:.2%} of {result['rows']:,} test rows, "
+            f"{used(result, 'cells')} cells, {result['fmax_mhz']} MHz; netlist: {simulated(result['line'])}"
+        )
 
     def magic(self):
         def measure():
@@ -182,6 +178,10 @@ def attempt(folder, board):
         return failure.result
 
 
+def simulated(result):
+    return "{rows} rows, {line_faults} line faults, {mismatches} wrong".format(**result)
+
+
 def used(result, resource):
     return "{used:,} of {available:,}".format(**result["utilisation"][resource])
 
@@ -200,5 +200,5 @@ if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
     benchmark = Benchmark(Path(sys.argv[1]), Path(sys.argv[2]))
-    for part in sys.argv[3:] or ["boards", "magic", "clocks", "engine"]:
+    for part in sys.argv[3:] or ["boards", "icestick", "magic", "clocks", "engine"]:
         getattr(benchmark, part)()

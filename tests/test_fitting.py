@@ -23,7 +23,7 @@ def test_a_board_gives_a_family_a_clock_and_a_budget():
 
     lossy = aimed(board="icestick", method="refit")
     assert (lossy.family, lossy.clock) == ("ice40", 12)
-    assert 800 < lossy.max_luts < 1280 - 250
+    assert 700 < lossy.max_luts < 1280 - 250
     assert aimed(board="icestick", method="refit", max_luts=50).max_luts == 50
     assert aimed(board="icestick", method="refit", max_loss=1).max_luts is None
     exact = aimed(board="ulx3s-85f", stages=3)

@@ -30,12 +30,12 @@ FABRICS = {
     for fabric in (
         Fabric("xilinx", 6, level_ns=0.8, carry_levels=0.04, register_ns=1.0, ram_shapes=_RAM_18K),
         Fabric("ecp5", 4, level_ns=1.3, carry_levels=0.05, register_ns=1.4, ram_shapes=_RAM_18K),
-        Fabric("ice40", 4, level_ns=3.5, carry_levels=0.09, register_ns=3.4, ram_shapes=_RAM_4K),
-        Fabric("gowin", 4, level_ns=1.6, carry_levels=0.04, register_ns=1.6, ram_shapes=_RAM_18K),
+        Fabric("ice40", 4, level_ns=3.8, carry_levels=0.09, register_ns=3.4, ram_shapes=_RAM_4K),
+        Fabric("gowin", 4, level_ns=1.9, carry_levels=0.04, register_ns=1.9, ram_shapes=_RAM_18K),
     )
 }
 DEFAULT_FABRIC = FABRICS["xilinx"]
-_QUICKER_PARTS = {"ICE40HX": 2.35, "ICE40LP": 1.6}
+_QUICKER_PARTS = {"ICE40HX": 2.5, "ICE40LP": 1.7}
 
 
 def fabric_of_part(family: str, device: str) -> Fabric:

@@ -17,15 +17,16 @@ logger = logging.getLogger(__name__)
 
 SHRINK = "--agreement 0.995, or --method refit with --board"
 HOPELESS = 1.5  # an estimate is never this many times too high
-_TOP_CELLS = 260  # the board top, less the register that holds a row
-_FULLEST = {"ice40": 0.95, "ecp5": 0.8, "gowin": 0.7, "xilinx": 0.8}  # and still sure to route
+_TOP_CELLS = 280  # the board top, less the register that holds a row
+_FULLEST = {"ice40": 0.98, "ecp5": 0.8, "gowin": 0.7, "xilinx": 0.8}  # and still sure to route
+_PACKING = 1.1  # cells per LUT: each carry chain takes a cell or two to enter and leave
 _LIKELY_PORT_BITS = 7
 _DEFAULT_LANES, _MOST_LANES = 4, 8
 
 
 def cells_needed(estimate: Mapping[str, int], row: int) -> int:
     """With a board top for `row` bits. About half of all flip-flops share a cell with a LUT."""
-    return estimate["luts"] + estimate["flip_flops"] // 2 + _TOP_CELLS + row
+    return round(estimate["luts"] * _PACKING) + estimate["flip_flops"] // 2 + _TOP_CELLS + row
 
 
 def usable_cells(board: Board) -> int:
@@ -46,7 +47,7 @@ def aimed_at_board(task: Task) -> Task:
         declared = [port.bits for port in task.declared.values()]
         free = len(task.forest.features) - len(declared)
         row = min(sum(declared) + free * _LIKELY_PORT_BITS, board.cells // 4)
-        room = max(1, usable_cells(board) - _TOP_CELLS - row)
+        room = max(1, int((usable_cells(board) - _TOP_CELLS - row) / _PACKING))
         options = replace(options, max_luts=min(room, options.max_luts or room))
         logger.info("The budget on %s is %d LUTs", board.name, options.max_luts)
     return replace(task, options=options)

@@ -63,6 +63,11 @@ def test_a_bitstream_for_each_family_whose_netlist_answers_through_line_faults(b
     assert run["line_faults"] and run["requests_resent"]
 
 
+def test_gowin_gets_only_luts_whose_delays_nextpnr_knows(built):
+    netlist = (built("tang-nano-9k")[0] / "model_on_tang_nano_9k.netlist.v").read_text()
+    assert set(re.findall(r"^  (LUT\d) ", netlist, re.M)) == {"LUT4"}
+
+
 def test_a_board_top_with_wrong_answers_fails(built, tmp_path):
     shutil.copytree(built("icestick")[0], folder := tmp_path / "copy")
     text, count = re.subn(r"assign argmax_wins = ", r"\g<0>~", (folder / "model.v").read_text())

@@ -21,6 +21,19 @@ _RUN_SCRIPT = (
 )
 
 
+# nextpnr has no delays for Gowin's LUT1, LUT2 and LUT3, and leaves every path through one out of Fmax.
+_ONLY_LUT4 = "".join(
+    f"""module LUT{size} (input {", ".join(inputs)}, output F);
+  parameter [{2**size - 1}:0] INIT = 0;
+  LUT4 #(.INIT({{{2 ** (4 - size)}{{INIT}}}})) _TECHMAP_REPLACE_ (
+    {", ".join(f".{name}({name})" for name in inputs)}, .F(F));
+endmodule
+"""
+    for size in (1, 2, 3)
+    for inputs in [[f"I{index}" for index in range(size)]]
+)
+
+
 def _ice40_device(board: Board) -> list[str]:
     # The smaller parts are larger dies, and nextpnr knows them by those.
     die = re.sub(r"^ice5lp.*", "u4k", board.device.lower()).removeprefix("ice40")
@@ -51,6 +64,8 @@ class Toolchain:
     bitstream_suffix: str
     resources: dict[str, str]
     """Our names for nextpnr's."""
+    replacements: str = ""
+    """Verilog for cells that are to be replaced after synthesis."""
 
 
 TOOLCHAINS = {
@@ -89,6 +104,7 @@ TOOLCHAINS = {
         packer=lambda board: ["gowin_pack", "-d", _gowin_die(board), "-o", "bitstream", "routed"],
         bitstream_suffix=".fs",
         resources={"LUT4": "cells", "DFF": "flip_flops", "BSRAM": "block_rams"},
+        replacements=_ONLY_LUT4,
     ),
 }
 Utilisation = dict[str, dict[str, int]]
@@ -118,10 +134,14 @@ def _run(command: list[str], folder: Path) -> None:
 
 
 def synthesise(board: Board, verilog: str, top: str, folder: Path) -> None:
+    tools = toolchain(board)
     (folder / "design.v").write_text(verilog)
+    (folder / "replacements.v").write_text(tools.replacements)
     script = [
         "read_verilog design.v",
-        f"{toolchain(board).synthesis} -top {top} -json netlist.json",
+        f"{tools.synthesis} -top {top}",
+        "techmap -map replacements.v",
+        "write_json netlist.json",
         "splitnets",  # a simulator is far slower on wide wires with many drivers
         "opt_clean -purge",
         f"write_verilog -noattr {NETLIST}",
