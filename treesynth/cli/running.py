@@ -47,7 +47,13 @@ def build(**arguments: Any) -> Result:
     return treesynth.build(**arguments)
 
 
-@command(lambda result: terminal().show_table("board", result["boards"]))
+def _show_boards(result: Result) -> None:
+    shown = ("family", "cells", "block_rams", "clock_mhz", "output")
+    rows = {name: {key: facts[key] for key in shown} for name, facts in result["boards"].items()}
+    terminal().show_table("board", rows)
+
+
+@command(_show_boards)
 def boards() -> Result:
     """List the built-in boards."""
     return {"boards": treesynth.list_boards()}

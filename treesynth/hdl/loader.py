@@ -3,13 +3,22 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import crc, wiring
+from amaranth.lib import crc, enum, wiring
 from amaranth.lib.wiring import In, Out
 
 from treesynth.lower.capacity import STEP_BITS, WORD_BITS
 from treesynth.lower.image import Image, crc_start
 
 LOAD_PORTS = {"load_start": In(1), "load_valid": In(1), "load_data": In(WORD_BITS)}
+
+
+class _Awaited(enum.Enum):
+    NOTHING = 0
+    IDENTITY = 1
+    WALK = 2
+    DEPTH = 3
+    NODES = 4
+    VERDICT = 5
 
 
 class Loader(wiring.Component):
@@ -37,7 +46,7 @@ class Loader(wiring.Component):
         m, image, capacity = Module(), self._image, self._image.capacity
         whole = Signal(init=1, reset_less=True)
         identity = Signal(32, init=image.identity, reset_less=True)
-        walk = Signal(STEP_BITS + 1, init=image.words()[1], reset_less=True)
+        walk = Signal(STEP_BITS + 1, init=image.walk, reset_less=True)
         m.d.comb += [
             self.whole.eq(whole),
             self.identity.eq(Mux(whole, identity, 0)),
@@ -60,40 +69,31 @@ class Loader(wiring.Component):
             check.data.eq(self.load_data),
         ]
 
-        depth, address = Signal(range(capacity.depth + 1)), Signal(range(capacity.depth + 1))
-        lane, word = Signal(capacity.lanes), Signal(capacity.node_words)  # one bit set in each
+        state = Signal(_Awaited)
+        depth = Signal(range(capacity.depth + 1))
+        address = Signal.like(depth)
+        lane = Signal(capacity.lanes)  # one bit is set in each of these two
+        word = Signal(capacity.node_words)
         m.d.sync += [self.writes.eq(0), self.address.eq(address)]
-        with m.FSM():
-            with m.State("idle"), m.If(self.load_start):
-                m.next = "identity"
-            for state, register, following in (
-                ("identity", identity, "walk"),
-                ("walk", walk, "depth"),
-                ("depth", depth, "nodes"),
-            ):
-                with m.State(state):
-                    m.d.sync += [address.eq(0), lane.eq(1), word.eq(1)]
-                    with m.If(self.load_start):
-                        m.next = "identity"
-                    with m.Elif(self.load_valid):
-                        m.d.sync += register.eq(self.load_data[: len(register)])
-                        m.next = following
-            with m.State("nodes"):
-                with m.If(self.load_start):
-                    m.next = "identity"
-                with m.Elif(self.load_valid & (address == depth)):  # this word is the CRC
-                    m.next = "check"
-                with m.Elif(self.load_valid):
-                    shifted = Cat(self.load_data, self.node)[: len(self.node)]
-                    m.d.sync += [self.node.eq(shifted), word.eq(word.rotate_left(1))]
+        with m.If(self.load_start):
+            m.d.sync += [whole.eq(0), state.eq(_Awaited.IDENTITY)]
+            m.d.sync += [address.eq(0), lane.eq(1), word.eq(1)]
+        with m.Elif(state == _Awaited.VERDICT):
+            m.d.sync += [whole.eq(check.match_detected), state.eq(_Awaited.NOTHING)]
+        with m.Elif(self.load_valid), m.Switch(state):
+            with m.Case(_Awaited.IDENTITY):
+                m.d.sync += [identity.eq(self.load_data), state.eq(_Awaited.WALK)]
+            with m.Case(_Awaited.WALK):
+                m.d.sync += [walk.eq(self.load_data), state.eq(_Awaited.DEPTH)]
+            with m.Case(_Awaited.DEPTH):
+                m.d.sync += [depth.eq(self.load_data), state.eq(_Awaited.NODES)]
+            with m.Case(_Awaited.NODES):
+                with m.If(address == depth):  # this word is the CRC
+                    m.d.sync += state.eq(_Awaited.VERDICT)
+                with m.Else():
+                    m.d.sync += self.node.eq(Cat(self.load_data, self.node))
+                    m.d.sync += word.eq(word.rotate_left(1))
                     with m.If(word[-1]):
                         m.d.sync += [self.writes.eq(lane), lane.eq(lane.rotate_left(1))]
                         m.d.sync += address.eq(address + lane[-1])
-            with m.State("check"):
-                m.d.sync += whole.eq(check.match_detected)
-                m.next = "idle"
-                with m.If(self.load_start):
-                    m.next = "identity"
-        with m.If(self.load_start):
-            m.d.sync += whole.eq(0)
         return m

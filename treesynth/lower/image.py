@@ -191,9 +191,13 @@ class Image:
     def latency(self) -> int:
         return self.capacity.latency(self.steps)
 
+    @property
+    def walk(self) -> int:
+        return self.steps | self.swapped << STEP_BITS
+
     def words(self) -> list[int]:
         """What the loader takes. The CRC covers the capacity too, so no other engine accepts it."""
-        words = [self.identity, self.steps | self.swapped << STEP_BITS, len(self.lanes[0])]
+        words = [self.identity, self.walk, len(self.lanes[0])]
         shifts = range(WORD_BITS * (self.capacity.node_words - 1), -1, -WORD_BITS)
         nodes = (node for at_address in zip(*self.lanes) for node in at_address)
         words += [(node >> shift) % (1 << WORD_BITS) for node in nodes for shift in shifts]
