@@ -6,6 +6,7 @@ dislikes. So it gets a process of its own, with a time limit.
 
 import json
 import sys
+from functools import lru_cache
 from importlib.util import find_spec
 
 import numpy as np
@@ -47,9 +48,14 @@ def minimise(table: list[Cube], time_limit: float = _TIME_LIMIT) -> list[Cube]:
     """Few cubes that set each output where the table does, and nowhere that it clears it."""
     if not any("1" in outputs for _, outputs in table):
         return []
+    cover = json.loads(_run(json.dumps(table), time_limit))
+    return sorted((inputs, outputs) for inputs, outputs in cover)
+
+
+@lru_cache(maxsize=64)  # small groups mostly have the same few tables
+def _run(table: str, time_limit: float) -> str:
     command = [sys.executable, "-P", "-c", _WORKER]
-    cover = run_tool("Espresso", command, stdin=json.dumps(table), timeout=time_limit)
-    return sorted((inputs, outputs) for inputs, outputs in json.loads(cover))
+    return run_tool("Espresso", command, stdin=table, timeout=time_limit)
 
 
 def evaluate(cover: list[Cube], bits: np.ndarray, width: int) -> np.ndarray:
