@@ -1,5 +1,6 @@
 """How each operation of a Circuit is written in Amaranth."""
 
+import numpy as np
 from amaranth.hdl import Const, Mux, Value
 
 from treesynth.hdl.stage import Stage
@@ -9,19 +10,23 @@ _PLAIN_INPUTS = 4
 
 
 def _whole_table(index: Word, entries: tuple[int, ...], stage: Stage) -> Value:
-    """A table with its last inputs split off by XOR, as `low ^ input & (low ^ high)`.
+    """A table whose entries are halved by each input, the last two as `low ^ input & change`.
 
     Where tables feed tables, ABC rewrites multiplexers across their borders, and then needs about
     a fifth more LUTs than there were tables. It disturbs this form less.
     """
-    if len(set(entries)) == 1:
-        return Const(entries[0], 1)
-    if len(index) <= _PLAIN_INPUTS:
-        packed = sum(entry << position for position, entry in enumerate(entries))
-        return Const(packed, len(entries)).word_select(stage[index], 1)
-    low, high = entries[: len(entries) // 2], entries[len(entries) // 2 :]
-    change = _whole_table(index[:-1], tuple(a ^ b for a, b in zip(low, high)), stage)
-    return _whole_table(index[:-1], low, stage) ^ stage[index[-1:]] & change
+    terms = np.array(entries).reshape((2,) * len(index)).T.copy()  # an axis for each input
+    for axis in range(_PLAIN_INPUTS, len(index)):
+        halves = np.moveaxis(terms, axis, 0)
+        halves[1] ^= halves[0]
+    value: Value = Const(sum(int(term) << at for at, term in enumerate(terms.flat)), terms.size)
+    for position, wire in enumerate(index):
+        half, bit = len(value) // 2, stage[(wire,)]
+        low, high = value[:half], value[half:]
+        value = (
+            Mux(bit, high, low) if position < _PLAIN_INPUTS else low ^ high & bit.replicate(half)
+        )
+    return value
 
 
 def expression(node: Node, stage: Stage) -> Value:
