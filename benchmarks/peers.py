@@ -1,6 +1,6 @@
 """LUTs at equal accuracy, against the better of TreeLUT and QXGB.
 
-    python benchmarks/peers.py DATA PEERS WORK [fit] [qxgb] [report] [--sets NAME ...]
+    python benchmarks/peers.py DATA PEERS WORK [fit] [qxgb] [report] [--sets NAME ...] [--budgets N ...]
 
 DATA holds NAME/train.csv.gz and NAME/test.csv.gz, and PEERS is the table of the peers' results.
 Each result is kept in WORK as it comes, so a run can be resumed or shared between processes.
@@ -8,9 +8,11 @@ Each result is kept in WORK as it comes, so a run can be resumed or shared betwe
 
 For each case, the smaller peer's LUTs are divided by 8, 6, 5, 4, 3, 2, 1.5 and 1, and `fit` gets
 each budget in turn. The first design whose simulated test accuracy reaches the level gives the ratio.
+A ratio with a star comes from a later budget while an earlier one has not been run.
 """
 
 import argparse
+import functools
 import json
 import time
 from pathlib import Path
@@ -20,12 +22,14 @@ import numpy as np
 import pandas as pd
 
 import treesynth
-from treesynth.flow.fpga import measure
+from treesynth.flow import fpga
 from treesynth.learn import forest
 from treesynth.reduce import refit
 
 DIVISORS = (8, 6, 5, 4, 3, 2, 1.5, 1)
 BEHIND = 0.5
+
+measure = functools.cache(fpga.measure)  # `fit` has just mapped the very same text
 
 
 def kept(file, compute):
@@ -47,9 +51,10 @@ def once(function):
     return first_result
 
 
-def fit(folder, budget):
+def fit(folder, budget, work):
     design = treesynth.fit(folder / "train.csv.gz", method="refit", max_luts=budget, stages=0)
-    usage = measure(design.verilog, "model")["xilinx"]
+    (work / f"treesynth-{folder.name}-{budget}.v").write_text(design.verilog)
+    usage = measure(design.verilog, "model", ("xilinx",))["xilinx"]
     if usage.luts > budget:
         raise SystemExit(f"{folder.name}: {usage.luts} LUTs break the budget of {budget}")
     # This raises unless the Verilog gives the design's own answer on every test row.
@@ -69,26 +74,30 @@ def cases(peers):
     return peers.loc[peers.groupby(["set", "level"], sort=False).luts.idxmin()]
 
 
-def climb(case, work, folder=None):
-    """The design that settles a case. It is {} if none does, and None if results are lacking."""
+def climb(case, work, folder=None, only=None):
+    """The first design known to reach the level, and whether budgets before it are unrun."""
+    gaps = False
     for budget in (int(case.luts / divisor) for divisor in DIVISORS):
-        compute = folder and (lambda budget=budget: fit(folder, budget))
+        runs = folder and (not only or budget in only)
+        compute = functools.partial(fit, folder, budget, work) if runs else None
         result = kept(work / f"treesynth-{case.set}-{budget}.json", compute)
-        if result is None or round(result["accuracy"], 9) >= case.level:
-            return result
-    return {}
+        if result and round(result["accuracy"], 9) >= case.level:
+            return result, gaps
+        gaps |= result is None
+    return None, gaps
 
 
-def run_fits(data, peers, work):
+def run_fits(data, peers, work, only):
     for name, own in cases(peers).groupby("set", sort=False):
         # The forest, the teacher and its rows do not depend on the budget, so a set's fits share them.
         with (
             mock.patch.object(forest, "train_forest", once(forest.train_forest)),
             mock.patch.object(refit, "Course", once(refit.Course)),
+            mock.patch("treesynth.reduce.task.measure", measure),
         ):
             start = time.process_time()
             for case in own.itertuples():
-                climb(case, work, data / name)
+                climb(case, work, data / name, only)
             print(f"{name}: {time.process_time() - start:.0f} s, without Yosys and Icarus")
 
 
@@ -111,16 +120,15 @@ def report(peers, work):
     rows, ratios = [], []
     for case in cases(peers).itertuples():
         row = [case.set, case.level, f"{case.peer} {case.luts:,}", f"{case.levels:.1f}"]
-        if (ours := climb(case, work)) is None:
-            row += ["not run"] + [""] * 4
-        elif not ours:
+        ours, gaps = climb(case, work)
+        if not ours:
             ratios.append((BEHIND, BEHIND))
-            row += ["behind", "", "", BEHIND, BEHIND]
+            row += ["unsettled" if gaps else "behind", "", "", BEHIND, BEHIND]
         else:
             ratio = case.luts / ours["luts"]
             ratios.append((ratio, ratio * case.levels / ours["levels"]))
             row += [f"{ours['luts']:,}", f"{ours['levels']:.1f}", f"{ours['accuracy']:.2f}"]
-            row += [f"{value:.1f}" for value in ratios[-1]]
+            row += [f"{value:.1f}{'*' * gaps}" for value in ratios[-1]]
         rows.append(row)
     means = [f"**{mean:.2f}**" for mean in np.exp(np.log(ratios).mean(axis=0))]
     rows.append([f"Geometric mean of {len(ratios)}"] + [""] * 6 + means)
@@ -170,6 +178,7 @@ def main():
         parser.add_argument(name, type=Path)
     parser.add_argument("parts", nargs="*", help="fit, qxgb, report; by default all")
     parser.add_argument("--sets", nargs="+")
+    parser.add_argument("--budgets", nargs="+", type=int, help="run only these")
     given = parser.parse_args()
     peers = pd.read_csv(given.peers, sep="\t")
     if given.sets:
@@ -177,7 +186,7 @@ def main():
     given.work.mkdir(parents=True, exist_ok=True)
     parts = given.parts or ["fit", "qxgb", "report"]
     if "fit" in parts:
-        run_fits(given.data, peers, given.work)
+        run_fits(given.data, peers, given.work, given.budgets)
     if "qxgb" in parts:
         run_peer(given.data, peers, given.work)
     if "report" in parts:

@@ -21,6 +21,7 @@ _MOST_LUTS = 4096  # past this, the rows that a teacher can make are learnt by h
 _LUTS_PER_ROW = 0.5
 _HOPEFUL_LOSS = 1.0  # the points that full training may win back from a brief one
 _PATIENCE = 3
+_REHEARSAL = 0.25  # of the usual rows
 
 
 def reduce(task: Task) -> Reduction:
@@ -44,8 +45,8 @@ def _facts(course: Course, student: Student) -> dict[str, Any]:
 
 def _within_luts(task: Task, course: Course, budget: int) -> Reduction:
     sizer, luts, repeats = Sizer(task), min(budget, _useful_luts(course)), course.worth_repeating
-    head, rehearsed = sizer.choose_head(course.rehearsal if repeats else course.lessons, luts)
-    lessons = course.complete_lessons if repeats else course.lessons
+    head, rehearsed = sizer.choose_head(course.lessons(_REHEARSAL if repeats else 1), luts)
+    lessons = course.lessons(sizer.lesson_scale(head, luts), complete=repeats)
     student = sizer.train(lessons, head, luts, measured=2 * luts > budget)
     if (used := sizer.trim(student, budget)) is None:
         return _constant(course, student, budget)
@@ -72,11 +73,12 @@ def _constant(course: Course, student: Student, budget: int) -> Reduction:
 
 def _within_loss(task: Task, course: Course, allowed: float) -> Reduction:
     """Double the size until the loss is small enough, then try once between the last two sizes."""
-    sizer, judges, lessons = Sizer(task), course.judges, course.lessons
+    sizer, judges = Sizer(task), course.judges
 
     def attempt(luts: int) -> tuple[float, Student]:
-        head, student = sizer.choose_head(lessons, luts)
+        head, student = sizer.choose_head(course.lessons(), luts)
         if judges.loss(student.ensemble()) <= allowed + _HOPEFUL_LOSS:
+            lessons = course.lessons(sizer.lesson_scale(head, luts))
             student = sizer.train(lessons, head, luts, measured=False)
         loss = judges.loss(student.ensemble())
         logger.info("About %d LUTs lose %.2f points, and %g are allowed", luts, loss, allowed)

@@ -9,11 +9,11 @@ import numpy as np
 
 from treesynth.errors import UserError, suggest
 from treesynth.ir import quality
-from treesynth.ir.ensemble import Ensemble, apply_link
+from treesynth.ir.ensemble import LEAF, Ensemble, Tree, apply_link
 from treesynth.ir.interpret import Interpreter
 from treesynth.learn.forest import train_forest
 from treesynth.reduce.refit.inputs import Inputs
-from treesynth.reduce.refit.lessons import Lessons, make_lessons
+from treesynth.reduce.refit.lessons import USUAL_ROWS, Lessons, make_lessons
 from treesynth.reduce.refit.teacher import Teacher
 from treesynth.reduce.task import Task
 from treesynth.rows.matching import Sample
@@ -23,8 +23,15 @@ logger = logging.getLogger(__name__)
 FEWEST_ROWS = 40  # below this, no row can be spared
 _HELD_SHARE, _MOST_HELD = 0.2, 4000
 _UNMISSED_SHARE = 0.1  # holding out less than this costs too little to train again for
-_ROWS_PER_ROW, _MOST_LESSONS, _REHEARSAL_LESSONS = 80, 262_144, 65_536
+_ROWS_PER_ROW = 80
 _STAND_IN_TREES = 40
+
+
+def _depth(tree: Tree) -> int:
+    level, depth = np.zeros(1, int), 0
+    while len(level := level[tree.signal[level] != LEAF]):
+        level, depth = np.r_[tree.yes[level], tree.no[level]], depth + 1
+    return depth
 
 
 def class_weights(task: Task, y: np.ndarray) -> np.ndarray:
@@ -110,6 +117,7 @@ class Course:
         assert self._rows.y is not None
         self._weights = class_weights(task, self._rows.y)
         self._inputs = Inputs.of(task.forest, self._rows.x, task.declared)
+        self._lessons: dict[tuple[float, bool], Lessons] = {}
         self._held = np.zeros(len(self._rows), bool)
         if task.validation is None and len(self._rows) >= FEWEST_ROWS:
             order = np.random.default_rng(self._seed).permutation(len(self._rows))
@@ -147,6 +155,8 @@ class Course:
         if not (self._held.any() and self._labelled and complete):
             return forest
         settings = {"trees": _STAND_IN_TREES, "seed": self._seed}
+        if self._task.bags is not None and 0 < len(forest.trees) <= _STAND_IN_TREES:
+            settings |= {"trees": len(forest.trees), "depth": max(map(_depth, forest.trees)) or 1}
         return train_forest(forest.features, forest.classes, rows.x, rows.y, **settings)[0]
 
     @cached_property
@@ -167,8 +177,12 @@ class Course:
             answers = Interpreter(self._unbiased_forest).predict(rows.x)
             origin = "held-out rows, against a new forest: the loss to yours is unmeasured"
             if totals is not None and (unseen := ~np.isnan(totals[self._held, 0])).any():
-                answers[unseen] = forest.decide(totals[self._held][unseen])
-                origin = "held-out rows, the forest out of bag"
+                out_of_bag = answers.copy()
+                out_of_bag[unseen] = forest.decide(totals[self._held][unseen])
+                # A third of a small forest is much worse than all of it, and would flatter us.
+                score = Judges(rows, answers, origin, forest.classes, self._weights).score
+                answers = max(out_of_bag, answers, key=score)
+                origin = "held-out rows, against the forest out of bag or retrained without them"
         return Judges(rows, answers, origin, forest.classes, self._weights)
 
     @cached_property
@@ -181,23 +195,18 @@ class Course:
             teacher.blend(self.judges.rows, self._task.forest.classes is not None)
         return teacher
 
-    def _lessons(self, teacher: Teacher, rows: Sample, most: int) -> Lessons:
-        count, classes = min(most, _ROWS_PER_ROW * len(rows)), self._task.forest.classes
-        logger.info("Labelling %d new rows", count)
-        return make_lessons(self._inputs, teacher, rows, classes, self._weights, count, self._seed)
-
     @cached_property
-    def lessons(self) -> Lessons:
-        """From all rows but the judges."""
-        return self._lessons(self.teacher, self._fitting, _MOST_LESSONS)
+    def _complete_teacher(self) -> Teacher:
+        return Teacher.of(self._task.forest, self._rows, self._seed, self.teacher.shares)
 
-    @cached_property
-    def rehearsal(self) -> Lessons:
-        """The same, and fewer."""
-        return self._lessons(self.teacher, self._fitting, _REHEARSAL_LESSONS)
-
-    @cached_property
-    def complete_lessons(self) -> Lessons:
-        """From all training rows, and the forest itself."""
-        teacher = Teacher.of(self._task.forest, self._rows, self._seed, self.teacher.shares)
-        return self._lessons(teacher, self._rows, _MOST_LESSONS)
+    def lessons(self, scale: float = 1, complete: bool = False) -> Lessons:
+        """`scale` times the usual number of rows, made without the judges unless `complete`."""
+        if (scale, complete) not in self._lessons:
+            teacher = self._complete_teacher if complete else self.teacher
+            rows, classes = self._rows if complete else self._fitting, self._task.forest.classes
+            count = int(min(scale * USUAL_ROWS, max(1, scale) * _ROWS_PER_ROW * len(rows)))
+            logger.info("Labelling %d new rows", count)
+            self._lessons[scale, complete] = make_lessons(
+                self._inputs, teacher, rows, classes, self._weights, count, self._seed
+            )
+        return self._lessons[scale, complete]

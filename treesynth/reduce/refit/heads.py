@@ -173,8 +173,5 @@ def ladder(classes: int | None, lut_inputs: int, scores: bool) -> list[Head]:
     heads: list[Head] = []
     if classes <= 32 and not scores:
         heads.append(Code(classes, lut_inputs if classes <= 8 else 6))
-    if classes == 2:
-        counts = [lut_inputs - 1, 11, 23, 47, 95, 191, 383]
-    else:
-        counts = [1, 3, 7, 11, 15, 23, 31, 63]
-    return heads + [Votes(classes, votes) for votes in counts]
+    shared, each = (lut_inputs - 1, 11, 23, 47, 95, 191, 383), (1, 3, 7, 11, 15, 23, 31, 63)
+    return heads + [Votes(classes, votes) for votes in (shared if classes == 2 else each)]

@@ -12,6 +12,7 @@ from treesynth.reduce.refit.inputs import Inputs
 from treesynth.reduce.refit.teacher import Teacher
 from treesynth.rows.matching import Sample
 
+USUAL_ROWS = 262_144
 _CHUNK = 4096
 _EXAM_SHARE = 0.125
 _NEIGHBOURS = 10
@@ -87,6 +88,11 @@ class Lessons:
 
     def __len__(self) -> int:
         return self.wanted.shape[1]
+
+    @property
+    def surplus(self) -> float:
+        """How many times the usual rows there are. Batches grow, and sweeps shrink, by this much."""
+        return max(1, len(self) / USUAL_ROWS)
 
 
 def make_lessons(

@@ -18,6 +18,7 @@ _FULL_EFFORT_LUTS = 600  # larger networks get fewer sweeps
 _HEAT_SHARE = 0.15  # of the sweeps, for each head that is tried
 _MEASURED_AT = 0.7
 _POLISH = 5
+_MANY_TABLES = 250
 _MOST_STARTS, _RESTARTED_LUTS = 4, 200
 _TRIES, _QUICK_LUTS = 4, 300  # Yosys is asked less often about designs that take it long
 _MOST_HEAD_SHARE = 0.6
@@ -47,6 +48,10 @@ class Sizer:
             )
             self._head_luts[str(head)] = replace(self.task, declared={}).estimate(bare)
         return self._head_luts[str(head)]
+
+    def lesson_scale(self, head: Head, luts: int) -> int:
+        """Many tables would learn the usual rows, and each batch of them, by heart."""
+        return 4 if luts - self.head_luts(head) >= _MANY_TABLES else 1
 
     def student(self, lessons: Lessons, head: Head, luts: int, start: int = 0) -> Student:
         options = self.task.options
@@ -125,6 +130,6 @@ class Sizer:
 
 def sweeps(lessons: Lessons, luts: int) -> int:
     """Few rows are soon learnt. Many input bits take longer, as a visit sees only some of them."""
-    share = min(1, (len(lessons) / _FULL_EFFORT_ROWS) ** 0.7)
+    share = min(1, (len(lessons) / _FULL_EFFORT_ROWS) ** 0.7) / lessons.surplus
     share *= math.sqrt(max(1, len(lessons.bits) / _FULL_EFFORT_BITS))
     return max(30, round(_SWEEPS * share * min(1, math.sqrt(_FULL_EFFORT_LUTS / luts))))

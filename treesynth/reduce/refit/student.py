@@ -70,11 +70,13 @@ class Student:
         for sweep in range(round(start * sweeps), round(stop * sweeps)):
             progress = sweep / (sweeps - 1)
             half_octaves = round(2 * progress * math.log2(_LAST_BATCH / _FIRST_BATCH))
-            self._sweep(progress, int(_FIRST_BATCH * 2 ** (half_octaves / 2)))
+            self._sweep(
+                progress, int(self.lessons.surplus * _FIRST_BATCH * 2 ** (half_octaves / 2))
+            )
 
     def polish(self, sweeps: int) -> None:
         """Sweeps over all rows."""
-        for _ in range(sweeps):
+        for _ in range(math.ceil(sweeps / self.lessons.surplus)):
             self._sweep(1.0, len(self.lessons))
 
     def _sweep(self, progress: float, rows: int) -> None:
