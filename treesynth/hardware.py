@@ -60,11 +60,12 @@ def _unrolled(lowered: Lowered, schedule: Schedule, manifest: Manifest, options:
         raise _over_budget(f"about {luts:,}", budget)
     logger.info("Writing Verilog for about %d LUTs", luts)
     body = _top_module(Core(lowered.circuit, schedule), options.name)
+    verilog = verilog_header(manifest) + linted(body)
     if budget and 2 * luts > budget:
-        luts = measure(body, options.name, (options.family,))[options.family].luts
+        luts = measure(verilog, options.name, (options.family,))[options.family].luts
         if luts > budget:
             raise _over_budget(f"{luts:,}", budget)
-    return verilog_header(manifest) + linted(body)
+    return verilog
 
 
 def _over_budget(luts: str, budget: int) -> UserError:

@@ -135,7 +135,9 @@ method_options = together(
         "--encoding", type=click.Choice(ENCODINGS), help="logic: how classes become bits."
     ),
     click.option(
-        "--switchable", is_flag=True, help="logic: add inputs that switch groups off at run time."
+        "--switchable",
+        is_flag=True,
+        help="logic: add an input that switches groups off at run time.",
     ),
     click.option(
         "--class-weight",

@@ -9,13 +9,14 @@ import numpy as np
 from treesynth.errors import UserError
 from treesynth.flow.fpga import measure
 from treesynth.hdl.core import Core
-from treesynth.hdl.export import to_verilog
+from treesynth.hdl.export import linted, to_verilog
 from treesynth.ir.ensemble import Ensemble
 from treesynth.ir.interpret import Interpreter
 from treesynth.ir.ports import Port
 from treesynth.lower import Lowered, lower
 from treesynth.lower.cost import estimate_luts
 from treesynth.lower.schedule import make_schedule
+from treesynth.manifest import unrolled_manifest, verilog_header
 from treesynth.options import Options
 from treesynth.rows.matching import Sample
 
@@ -67,9 +68,11 @@ class Task:
 
     def measure(self, ensemble: Ensemble) -> int:
         """A candidate's LUTs from Yosys, pipelined as it will be delivered. This takes seconds."""
-        options, circuit = self.options, self.lower(ensemble).circuit
-        schedule = make_schedule(circuit, options.fabric, options.stages, options.clock)
-        verilog = to_verilog(Core(circuit, schedule), options.name)
+        options, lowered = self.options, self.lower(ensemble)
+        schedule = make_schedule(lowered.circuit, options.fabric, options.stages, options.clock)
+        # Yosys orders cells by their line numbers, so even the header moves its count.
+        header = verilog_header(unrolled_manifest(lowered, schedule, options))
+        verilog = header + linted(to_verilog(Core(lowered.circuit, schedule), options.name))
         return measure(verilog, options.name, (options.family,))[options.family].luts
 
 
