@@ -14,7 +14,7 @@ def test_without_pyeda_the_demo_says_how_to_get_that_row(tmp_path, monkeypatch):
     )
     result = treesynth.demo(tmp_path)
     assert list(result["designs"]) == ["forest", "ssf"]
-    assert "treesynth[logic]" in result["notes"][0]
+    assert "pip install pyeda" in result["notes"][0]
     forest, stumps = result["designs"].values()
     assert all(forest[key] > stumps[key] for key in ("luts", "area_um2", "energy_pj"))
     assert stumps["accuracy"] > 0.85 and forest["mismatches"] == stumps["mismatches"] == 0

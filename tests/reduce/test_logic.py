@@ -59,7 +59,7 @@ def test_espresso_cannot_kill_or_hang_the_caller():
 
 def test_without_pyeda_the_error_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyeda", None)
-    with pytest.raises(treesynth.UserError, match=r"treesynth\[logic\]"):
+    with pytest.raises(treesynth.UserError, match="pip install pyeda"):
         treesynth.compile(*trained(2), method="logic")
 
 

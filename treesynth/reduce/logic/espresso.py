@@ -39,7 +39,7 @@ class NoPyeda(UserError):
 def require_pyeda() -> None:
     if find_spec("pyeda") is None:
         raise NoPyeda(
-            "--method logic needs pyeda: install it with `pip install 'treesynth[logic]'`. "
+            "--method logic needs pyeda: install it with `pip install pyeda`. "
             "With GCC 14 or later, set CFLAGS=-Wno-incompatible-pointer-types first"
         )
 
