@@ -19,6 +19,7 @@ _NEIGHBOURS = 10
 _NEIGHBOURHOOD = 16_000  # rows that are searched together, so that time stays linear
 _NEIGHBOUR_AXES = 48
 _SWAP, _TOWARD, _ALONG = 0.3, 0.5, 0.5
+_DOUBT = 1e-5
 _SHARPNESS = 2
 
 
@@ -115,6 +116,8 @@ def make_lessons(
         x = maker(parents)
         answer = teacher(x)
         if classes:
+            # A teacher's zero is no certainty, and no weight could outdo it.
+            answer = answer + _DOUBT if np.ptp(weights) else answer
             answer = (answer * weights / weights.max() + 1e-12) ** _SHARPNESS
             answer /= answer.sum(axis=1, keepdims=True)
         bits.append(inputs.pack(x))

@@ -103,6 +103,8 @@ class Student:
         for _ in range(wanted - self.tables):
             moves.grow(net, loss, batch, draws, random)
         moves.improve(net, loss, batch, random.permutation(net.order), draws)
+        while progress == 1 and self.tables and self.spent > self.luts:  # it took up another test
+            moves.prune(net, loss, batch, draws)
 
     def _retire_tests(self, progress: float) -> None:
         """Take the least read tests out of the choice, until those left fit their share."""
